@@ -9,6 +9,7 @@ import zoo
 import zoo.training.finetuning  # imported here, so that no job is charged its memory
 from benchmarks import graphs
 from benchmarks.timing import Done, Laps, repeat, start_memory
+from zoo.nn.adjacency import forget
 
 OPTIONS = {
     "pcnet": {"hidden": 64, "terms": 6},
@@ -93,11 +94,14 @@ def store(name, architecture, action):
         return repeat(lambda: model.save(folder) if action == "save" else zoo.load(folder))
 
 
+share = store
+
+
 def read(path):
     return repeat(lambda: zoo.read(path, quiet=True))
 
 
 def _fresh(data):
     """Forgets the work done on the graph, so that each repeat prepares it anew."""
-    zoo.nn.adjacency._MEMORY.clear()
+    forget(data.graph)
     return data

@@ -12,6 +12,7 @@ from torch_geometric import nn as pyg
 from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.nn.model_hub import PyGModelHubMixin
 from torch_geometric.utils import coalesce, to_torch_csr_tensor, to_undirected
 
 from benchmarks import graphs
@@ -33,6 +34,12 @@ class PCNet(nn.Module):
 
     def embed(self, x, *edges):
         return self.filter(self.first(x), *edges)
+
+
+class Shareable(PCNet, PyGModelHubMixin):
+    def __init__(self, dataset_name, model_name, model_kwargs):
+        PCNet.__init__(self, model_kwargs["in_feats"], model_kwargs["classes"])
+        PyGModelHubMixin.__init__(self, model_name, dataset_name, model_kwargs)
 
 
 class GraphClassifier(nn.Module):
@@ -194,6 +201,17 @@ def store(name, architecture, action):
             return repeat(lambda: torch.save(model.state_dict(), path))
         sizes = (data.num_features, data.classes)
         return repeat(lambda: PCNet(*sizes).load_state_dict(torch.load(path)))
+
+
+def share(name, architecture, action):
+    """PyG's own checkpoint folder: weights, a config and a card, but no checksum."""
+    data = _loaded(name)
+    model = Shareable(name, architecture, {"in_feats": data.num_features, "classes": data.classes})
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        if action == "save":
+            return repeat(lambda: model.save_pretrained(folder))
+        return repeat(lambda: Shareable.from_pretrained(folder))
 
 
 def read(path):

@@ -64,6 +64,10 @@ GROUPS = {
         + jobs("table", (*CALLS, "hubs-200k"), "pcnet", "predict")
         + jobs("table", (*CALLS, "hubs-200k"), "pcnet", "embed"),
     ),
+    "share": (
+        "A checkpoint folder; peer: PyG's `save_pretrained` and `from_pretrained`",
+        [("share", "citeseer", "pcnet", action) for action in ("save", "load")],
+    ),
     "store": (
         "A checkpoint folder; peer: a bare state dict",
         [("store", "citeseer", "pcnet", action) for action in ("save", "load")],
@@ -84,7 +88,7 @@ def compare(job, name, *arguments):
     forms = [("list",), ("csr",)]
     if job == "epoch" and "gunet" in arguments:
         return name, *_unet_epochs(name)
-    if job == "store":
+    if job in ("share", "store"):
         forms = [()]
     elif "GPool" in arguments:
         forms = forms[:1]  # its peer takes an edge list only

@@ -1,38 +1,18 @@
 """The manual's examples run, and its tables and links are whole."""
 
 import re
-import shlex
 import shutil
 from dataclasses import fields
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from manual import ROOT, blocks, run_commands, run_python
 
 from zoo.architectures import registry
-from zoo.cli import main
 from zoo.training.settings import Training
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-
-
-def run_python(page):
-    names = {}
-    for block in blocks(page, "python"):
-        exec(block, names)
-    return names
-
-
-def run_commands(page):
-    lines = "".join(blocks(page, "bash")).replace("\\\n", " ").splitlines()
-    for line in filter(lambda line: line.startswith("zoo "), lines):
-        with pytest.raises(SystemExit) as end:
-            main(shlex.split(line, comments=True)[1:])
-        assert end.value.code == 0, line
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +39,21 @@ def test_training_guide():
     Path("recipe.toml").write_text(blocks("docs/training.md", "toml")[0])
     run_commands("docs/training.md")
     assert Path("tuned.toml").exists() and Path("my-model/README.md").exists()
+
+
+def test_universal_guide():
+    for old, new in {"calls": "edges", "services": "nodes"}.items():
+        shutil.copy(f"examples/{old}.csv", f"{new}.csv")
+    shutil.copy("edges.csv", "new_edges.csv")
+    pd.read_csv("nodes.csv").drop(columns="team").to_csv("new_nodes.csv", index=False)
+    names = run_python("docs/universal.md")
+    run_commands("docs/universal.md")
+    assert names["tuned"].classes == sorted(set(pd.read_csv("teams.csv")["label"]))
+
+
+def test_checkpoints_guide(capsys):
+    run_commands("docs/checkpoints.md")
+    assert "pcnet-cora" in capsys.readouterr().out
 
 
 def test_the_reference_names_every_option():

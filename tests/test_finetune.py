@@ -132,3 +132,13 @@ def test_rows_that_trained_the_source_give_no_held_out_score():
 def test_the_same_seed_gives_the_same_model():
     a, b = (zoo.finetune("pcnet-digits", ref.communities(), epochs=3, seed=4) for _ in range(2))
     assert all(map(torch.equal, a.parameters(), b.parameters()))
+
+
+@pytest.mark.parametrize("source", ["pcnet-digits", "pcnet-universal"])
+def test_each_call_says_a_note_once(source, notes):
+    data = ref.communities()
+    features = np.array(data.features)
+    features[3, 2] = np.nan
+    for calls in (1, 2):
+        zoo.finetune(source, data.replace(features=features), epochs=2, compare=True)
+        assert notes.text.count("Filled 1 empty") == calls

@@ -1,3 +1,6 @@
+import copy
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +14,7 @@ from torch.testing import assert_close
 
 import zoo
 from zoo.training import evaluation
+from zoo.training.loop import Trainer
 from zoo.training.optimizer import Optimizer
 from zoo.training.settings import Training
 
@@ -105,12 +109,22 @@ def test_ctrl_c_keeps_the_best_weights_so_far(notes):
         {"edge_dropout": 0.5},
         {"label_smoothing": 0.5},
         {"class_weights": "balanced"},
+        {"sparsity": 0.01},
     ],
 )
 def test_each_setting_changes_training(setting):
     data = ref.communities(train=[0, 3, 6, 9, 1, 2], val=range(30, 60))
     plain, changed = (fitted(data=data, epochs=5, **s)[1] for s in ({}, setting))
     assert plain.val_loss.iloc[-1] != changed.val_loss.iloc[-1]
+
+
+def test_the_last_epoch_can_be_kept():
+    data = ref.communities(signal=0.3)
+    best, last = (
+        fitted(data=data, epochs=40, patience=5, lr=0.1, select=s) for s in ("loss", "last")
+    )
+    assert len(best[1]) < 40 and last[1].kept.tolist() == [False] * 39 + [True]
+    assert zoo.evaluate(last[0], data, rows="val")["accuracy"] == last[1].val_score.iloc[-1]
 
 
 def test_the_optimizer_is_adam_with_three_groups():
@@ -133,6 +147,39 @@ def test_the_optimizer_is_adam_with_three_groups():
             sum(weight.cos().sum() for weight in network.parameters()).backward()
             optimizer.step()
     assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_sparsity_is_a_group_lasso_on_the_weights_of_each_feature(architecture):
+    ours = zoo.create(architecture, 11, 3).network
+    theirs = copy.deepcopy(ours)
+    (first,) = (weight for weight in theirs.parameters() if len(weight) == 11)
+    for network, optimizer, sparsity in (
+        (ours, Optimizer(ours, Training(lr=0.1, weight_decay=0, sparsity=0.7)), 0),
+        (theirs, torch.optim.Adam(theirs.parameters(), 0.1), 0.7),
+    ):
+        for _ in range(3):
+            network.zero_grad()
+            loss = sum((weight + 1).cos().sum() for weight in network.parameters())
+            (loss + sparsity * first.norm(dim=1).sum()).backward()
+            optimizer.step()
+    assert_close(ours.state_dict(), theirs.state_dict(), rtol=1e-3, atol=1e-3)
+
+
+def test_sparsity_is_refused_where_no_weight_belongs_to_a_feature():
+    with pytest.raises(zoo.ZooError, match="sparsity is a setting for"):
+        zoo.finetune("pcnet-universal", ref.communities(), sparsity=0.1)
+
+
+def test_label_smoothing_with_class_weights_favours_no_class():
+    # Balanced classes and no signal: the best logits are equal, whatever the smoothing.
+    targets = torch.tensor([0] * 30 + [1] * 5 + [2])
+    feed = SimpleNamespace(train_targets=targets)
+    settings = Training(class_weights="balanced", label_smoothing=0.3)
+    logits = torch.zeros(3, requires_grad=True)
+    loop = Trainer(torch.nn.Linear(1, 1), feed, settings, 3)
+    loop.fit_loss(logits.expand(36, 3), targets).backward()
+    assert_close(logits.grad, torch.zeros(3))
 
 
 def test_weights_from_a_users_own_loop_are_not_redrawn():

@@ -19,6 +19,7 @@ MODELS = {
     "pcnet": ("pcnet", {}),
     "pcnet-stack": ("pcnet", STACK | {"skip": "max", "norm": "l2", "directed": True}),
     "pcnet-skips": ("pcnet", STACK | {"skip": "sum", "norm": "batch", "root": True, "stem": True}),
+    "pcnet-opposed": ("pcnet", STACK | {"direction": "reverse", "opposite": 0.4, "directed": True}),
     "gunet": ("gunet", {"ratios": [0.5] * 4}),
     "gunet-concat": ("gunet", {"skip": "concat", "directed": True, "residual": True}),
     "gcn": ("gcn", {}),
@@ -84,6 +85,43 @@ def test_stacked_pcnet(case, direction, skip):
     h = torch.stack(outputs).amax(0) if skip == "max" else h
     wanted = h @ model.network.head.weight + model.network.head.bias
     ref.assert_same_with_gradients(run(model, graph, x, weight), wanted, [x, *model.parameters()])
+
+
+def stack_by_hand(way, h, layers):
+    for layer in layers:
+        h = (
+            ref.pcconv(way, h @ layer.linears[0].weight, layer.filter.convs[0]) + layer.bias
+        ).relu()
+    return h
+
+
+@given(ref.graphs(), st.sampled_from(["forward", "reverse"]))
+def test_the_opposite_stack_is_blended_in(case, direction):
+    graph, weight, x, a = read_as_arcs(case)
+    model = make("pcnet", **STACK, direction=direction, opposite=0.25).double()
+    net, way = model.network, a if direction == "forward" else a.T
+    h = 0.75 * stack_by_hand(way, x, net.layers) + 0.25 * stack_by_hand(way.T, x, net.opposite)
+    wanted = h @ net.head.weight + net.head.bias
+    ref.assert_same_with_gradients(run(model, graph, x, weight), wanted, [x, *net.parameters()])
+
+
+def test_in_training_one_stack_speaks_for_each_node():
+    graph, weight, x, a = read_as_arcs((ref.random_graph(600, 1500), None, 0))
+    rates = {"dropout": 0, "hidden_dropout": 0, "opposite_dropout": 0}
+    net = make("pcnet", **STACK | rates, direction="forward", opposite=0.25).double().network
+    prepared = zoo.nn.adjacency.Adjacency.of(graph, weight, "directed", dtype=torch.float64)
+    out = net.train().forward_nodes(prepared, x)
+    first, second = (
+        torch.isclose(out, stack_by_hand(way, x, layers)).all(1)
+        for way, layers in ((a, net.layers), (a.T, net.opposite))
+    )
+    assert (first ^ second).all() and 110 < second.sum() < 190
+
+
+@pytest.mark.parametrize("options", [{"direction": "reverse"}, {"layers": 2}])
+def test_opposite_needs_a_stack_that_goes_one_way(options):
+    with pytest.raises(zoo.ZooError, match="opposite"):
+        zoo.create("pcnet", opposite=0.3, **options)
 
 
 @given(

@@ -1,10 +1,9 @@
 """Pretrained graph models on DGL: Graph U-Nets and PC-Conv."""
 
-import logging
-import sys
 from importlib import import_module
 from typing import Any
 
+from zoo import notes
 from zoo.dgl_setup import prepare_dgl
 from zoo.errors import ZooError
 
@@ -44,15 +43,5 @@ def __dir__() -> list[str]:
     return __all__
 
 
-class _Notes(logging.Handler):
-    """Writes to whatever standard error is at the time, as notebooks and progress bars swap it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
-
-
-_log = logging.getLogger("zoo")
-_log.addHandler(_Notes())
-_log.setLevel(logging.INFO)
-_log.propagate = False
+notes.set_up()
 prepare_dgl()

@@ -188,14 +188,15 @@ class Model(nn.Module):
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Eval mode and no gradients, for a while."""
-        modes = {module: module.training for module in self.modules()}
+        learning = [module for module in self.modules() if module.training]
         try:
             with torch.no_grad():
-                self.eval()
+                if learning:
+                    self.eval()
                 yield
         finally:
-            for module, mode in modes.items():
-                module.training = mode
+            for module in learning:
+                module.training = True
 
     def _infer(self, job: str, data: Data) -> Rows:
         """Logits for "predict", or embeddings for "embed"."""

@@ -3,6 +3,7 @@ import shlex
 import subprocess
 import sys
 
+import manual
 import pytest
 from loopback_hub import WRITER
 
@@ -34,6 +35,16 @@ def test_publish(hub, saved, command):
     assert command(f"publish {saved} {REPO}") == f"{hub.url}/{REPO}\n"
     command(f"publish {saved} me/open --public")
     assert (hub.repos[REPO].private, hub.repos["me/open"].private) == (True, False)
+
+
+def test_the_guide(hub, saved, small_zoo, monkeypatch, capsys):
+    monkeypatch.chdir(saved.parent)
+    manual.run_commands("docs/hub.md")
+    assert "me/pcnet-two" in capsys.readouterr().out
+    refs = hub.repos[REPO].refs
+    refs["v1"] = refs["main"]
+    names = manual.run_python("docs/hub.md", zoo=zoo, model=zoo.load(saved))
+    assert names["done"].url == f"{hub.url}/{REPO}"
 
 
 def test_publish_all(hub, small_zoo, command):

@@ -34,7 +34,7 @@ class Host:
     def zoo(self, *arguments):
         path = os.pathsep.join(filter(None, (str(ROOT), os.environ.get("PYTHONPATH"))))
         return subprocess.Popen(
-            [*self.enter, sys.executable, "-m", "zoo", *map(str, arguments)],
+            [*self.enter, f"--wd={os.getcwd()}", sys.executable, "-m", "zoo", *map(str, arguments)],
             env=os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1", "TMPDIR": self.scratch},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -202,6 +202,13 @@ def test_the_commands(tmp_path, capsys):
     assert zoo_("evaluate", tmp_path / "m", "--chunked") == zoo_("evaluate", tmp_path / "m")
 
 
+def test_evaluate_runs_in_the_way_asked_for(notes):
+    model = fitted(DATA, epochs=5)
+    assert zoo.evaluate(model, DATA, chunked=True) == zoo.evaluate(model, DATA)
+    zoo.evaluate(model, DATA, parts=4)
+    assert "In 4 parts" in notes.text
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

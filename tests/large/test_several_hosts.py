@@ -3,6 +3,7 @@
 import json
 import time
 
+import manual
 import namespaces
 import numpy as np
 import pandas as pd
@@ -79,6 +80,24 @@ def test_a_deep_directed_pcnet_trains_and_embeds_as_in_one_process(pair, tmp_pat
     assert len(rows) == len(data.ids)
     found = rows.set_index("id").loc[data.ids]
     np.testing.assert_allclose(found, joint.embed(data), atol=1e-4, rtol=1e-4)
+
+
+def test_the_guide(pair, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data, page = communities(), "docs/large-graphs.md"
+    source, target = (data.ids[ends.numpy()] for ends in data.graph.edges())
+    pd.DataFrame({"source": source, "target": target}).to_parquet("edges.parquet")
+    pd.DataFrame({"id": data.ids, "team": data.labels}).to_parquet("nodes.parquet")
+    np.save("features.npy", data.features)
+    manual.run_python(page)
+    for arguments in manual.commands(page):
+        if arguments[0] == "host":
+            at = arguments.index("--hosts")
+            namespaces.run(pair, *arguments[1:at], *arguments[at + 2 :])
+        else:
+            manual.run(arguments)
+    whole, *parts = (pd.read_parquet(f"embeddings{end}.parquet") for end in ("", "-0", "-1"))
+    assert sorted(pd.concat(parts)["id"]) == sorted(whole["id"]) == list(data.ids)
 
 
 def test_a_partition_holds_every_node_once_and_never_overwrites(tmp_path):

@@ -55,7 +55,9 @@ class Options:
         """A hidden layer's linear map, or with `in_feats` the one that reads the input."""
         if in_feats is None:
             return Linear(self.hidden, self.hidden, bias=bias, dropout=self.hidden_dropout)
-        return Linear(in_feats, self.hidden, bias=bias, dropout=self.dropout)
+        first = Linear(in_feats, self.hidden, bias=bias, dropout=self.dropout)
+        first.reads_features = True
+        return first
 
     def head(self, task: str, num_classes: int, levels: int = 1) -> nn.Module:
         classifier = Linear(self.hidden, num_classes, dropout=self.hidden_dropout)

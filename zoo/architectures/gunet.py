@@ -72,6 +72,7 @@ class GraphUNet(base.Network):
         self.task = task
         joined = o.hidden * (2 if o.skip == "concat" else 1)
         self.stem = Block(in_feats, o.dropout, o)
+        self.stem.conv.linear.reads_features = True
         self.pools = nn.ModuleList(
             GPool(o.hidden, ratio, power=o.power, self_loops=o.self_loops)
             for ratio in (o.ratios if o.pool else ())

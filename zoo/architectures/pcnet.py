@@ -1,6 +1,6 @@
 """PCNet (Li, Pan and Kang, AAAI 2024), as published and as a stack of PC-Conv layers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import torch
@@ -11,7 +11,7 @@ from zoo.errors import ZooError
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.blockwise import blockwise
 from zoo.nn.checks import check_choice, check_count, check_number
-from zoo.nn.dropout import dropout
+from zoo.nn.dropout import dropout, keep_mask
 from zoo.nn.linear import Features, Linear, affine
 from zoo.nn.pcconv import PCConv
 from zoo.nn.peak import peak
@@ -39,6 +39,8 @@ class Options(base.Options):
     stem: bool = False  # a plain linear layer comes first
     root: bool = False  # each layer adds a linear map of the node's own row
     skip: str = "none"  # "sum" adds each layer's input to it; "max" takes the peak over layers
+    opposite: float = 0.0  # the share of a second stack, which follows the arcs the other way
+    opposite_dropout: float = 0.9  # of the input features, in that stack
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,9 +51,20 @@ class Options(base.Options):
         check_choice("skip", self.skip, "none", "sum", "max")
         check_choice("stem", self.stem, False, True)
         check_choice("root", self.root, False, True)
-        if self.layers == 1 and (self.stem or self.root or self.skip != "none"):
-            raise ZooError("stem, root and skip are options of a stack: set layers to 2 or more.")
+        check_number("opposite", self.opposite, 0, 1)
+        check_number("opposite_dropout", self.opposite_dropout, 0, 1)
+        if self.layers == 1 and (self.stem or self.root or self.skip != "none" or self.opposite):
+            raise ZooError(
+                "stem, root, skip and opposite are options of a stack: set layers to 2 or more."
+            )
+        if self.opposite and self.direction not in ("forward", "reverse"):
+            raise ZooError('opposite needs direction="forward" or "reverse".')
         Filter(self)
+
+    def opposed(self) -> "Options":
+        """The options of the second stack."""
+        way = "forward" if self.direction == "reverse" else "reverse"
+        return replace(self, direction=way, layers=2, dropout=self.opposite_dropout, opposite=0.0)
 
 
 class Filter(nn.Module):
@@ -99,6 +112,11 @@ class Layer(nn.Module):
         return self.finish(out if self.root is None else out.add_(self.root(x)))
 
 
+def _stack(in_feats: int | None, options: Options) -> nn.ModuleList:
+    widths = [in_feats, *[None] * (options.layers - 1)]
+    return nn.ModuleList(Layer(width, options) for width in widths)
+
+
 class PCNet(base.Network):
     """With one layer, the published `Z = PCConv((X W_1 + b_1) W_2 + b_2)`.
 
@@ -111,14 +129,16 @@ class PCNet(base.Network):
         super().__init__()
         self.task, self.options = task, options
         self.stem: Linear | None = None
+        self.opposite: nn.ModuleList | None = None
         if options.layers == 1 or options.stem:
             self.stem = options.linear(in_feats)
         if options.layers == 1:
             self.finish, self.filter = options.finish(), Filter(options)
         else:
-            widths = [None if options.stem else in_feats] + [None] * (options.layers - 1)
-            self.layers = nn.ModuleList(Layer(width, options) for width in widths)
+            self.layers = _stack(None if options.stem else in_feats, options)
         self.head = options.head(task, num_classes)
+        if options.opposite:
+            self.opposite = _stack(in_feats, options.opposed())
 
     @property
     def linear(self) -> bool:
@@ -130,10 +150,23 @@ class PCNet(base.Network):
         if self.options.layers == 1:
             return self._filtered(adjacency, self._hidden(feat))
         x = feat if self.stem is None else self.stem(feat)
+        out = self._through(self.layers, adjacency, x, self.stem is not None)
+        if self.opposite is None:
+            return out
+        other, share = self._through(self.opposite, adjacency, feat, False), self.options.opposite
+        if not self.training:
+            return out.lerp(other, share)
+        # One stack speaks for each node, so neither can leave the work to the other.
+        return other.lerp(out, keep_mask(out[:, :1], share).to(out.dtype))
+
+    def _through(
+        self, layers: nn.ModuleList, adjacency: Adjacency, x: Features, hidden: bool
+    ) -> Tensor:
+        """`hidden` says whether `x` is already a hidden layer, which a skip can add."""
         outputs: list[Tensor] = []
-        for layer in self.layers:
+        for layer in layers:
             out = layer(adjacency, x)
-            if self.options.skip == "sum" and x is not feat:
+            if self.options.skip == "sum" and (hidden or outputs):
                 out = out + x
             x = out
             outputs = [*outputs, out] if self.options.skip == "max" else [out]

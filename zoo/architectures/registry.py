@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, fields
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -75,8 +76,15 @@ def shapes(
         if size is not None or not optional:
             check_count(name, size, 1, MAX_WEIGHTS)
     check_choice("task", task, "node", "graph")
+    kind = ARCHITECTURES.get(architecture)  # a name may be registered again
+    blueprint = json.dumps([architecture, in_feats, num_classes, options, task], default=_python)
+    return dict(_shapes(kind, blueprint))
+
+
+@lru_cache(maxsize=64)
+def _shapes(kind: type[Network] | None, blueprint: str) -> dict[str, torch.Size]:
     with torch.random.fork_rng(devices=[]), torch.device("meta"):
-        state = build(architecture, in_feats, num_classes, options, task).state_dict()
+        state = build(*json.loads(blueprint)).state_dict()
     if (count := sum(tensor.numel() for tensor in state.values())) > MAX_WEIGHTS:
         raise ZooError(f"This model would have {count:,} weights; the limit is {MAX_WEIGHTS:,}.")
     return {name: tensor.shape for name, tensor in state.items()}
@@ -95,13 +103,14 @@ def _options(architecture: str, options: dict[str, Any]) -> Any:
 
 
 def _plain(options: dict[str, Any]) -> dict[str, Any]:
-    def convert(value: object) -> object:
-        if isinstance(value, np.floating):
-            return float(str(value))  # float32's 0.6 is 0.6, not 0.6000000238
-        if isinstance(value, np.ndarray):
-            return list(value)
-        if isinstance(value, np.generic):
-            return value.item()
-        raise ZooError(f"Options are numbers, text, booleans or lists of them; got {value!r}.")
+    return json.loads(json.dumps(options, default=_python))
 
-    return json.loads(json.dumps(options, default=convert))
+
+def _python(value: object) -> object:
+    if isinstance(value, np.floating):
+        return float(str(value))  # float32's 0.6 is 0.6, not 0.6000000238
+    if isinstance(value, np.ndarray):
+        return list(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    raise ZooError(f"Options are numbers, text, booleans or lists of them; got {value!r}.")

@@ -70,12 +70,11 @@ def evaluate(
     parts: Parts = None,
 ) -> None:
     """Score a model on held-out rows, overall and by class."""
-    from zoo.large.way import Way
     from zoo.training.report import describe
 
     loaded = zoo.load(model, device=device)
-    with loaded.running(Way(chunked, parts)):
-        scores = zoo.evaluate(loaded, data.load(loaded, labelled=True), rows=rows)
+    labelled = data.load(loaded, labelled=True)
+    scores = zoo.evaluate(loaded, labelled, rows=rows, chunked=chunked, parts=parts)
     echo(json.dumps(scores) if as_json else describe(scores, "labelled" if rows == "all" else rows))
 
 

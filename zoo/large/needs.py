@@ -16,7 +16,7 @@ from zoo.large import room
 from zoo.large.cutting import SIGNALS, most_parts
 from zoo.large.shelf import ROW_CELLS, column_blocks, require_scratch
 from zoo.large.way import BATCH_NODES, CHUNKED, HOPS, PARTS, Way, divisible, linear, one_filter
-from zoo.nn import adjacency
+from zoo.nn.adjacency import is_prepared
 from zoo.nn.sparse import HUGE
 
 _JOBS = {"fit": "Training on", "predict": "Predicting", "embed": "Embedding"}
@@ -44,7 +44,7 @@ class Needs:
         elif matrix is None:
             row = min(row, 4000)  # a wide table is words and categories, which are kept sparse
         arcs *= 1 if config.directed else 2
-        mapped, prepared = isinstance(matrix, np.ndarray), data.graph in adjacency._MEMORY
+        mapped, prepared = isinstance(matrix, np.ndarray), is_prepared(data.graph)
         return cls(config, job, nodes, arcs, config.weighted, row, mapped, prepared)
 
     def memory(self, way: Way) -> float:
@@ -100,6 +100,7 @@ class Needs:
         """The bytes a node that the layers hold at once."""
         options, training = self.config.options, self.job == "fit"
         layers, ways = options.get("layers", 2), 2 if options.get("direction") == "both" else 1
+        layers += 2 if options.get("opposite") else 0
         if self.config.architecture == "gunet":
             copies = 16.0 if training else 8.0
         elif self.config.architecture == "pcnet" and layers == 1:

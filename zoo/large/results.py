@@ -19,8 +19,9 @@ Destination = str | os.PathLike[str] | None
 
 def prediction_table(probabilities: Tensor, ids: pd.Index, classes: list[Any]) -> pd.DataFrame:
     values = probabilities.numpy()
-    table = pd.DataFrame(values, ids, [f"p_{name}" for name in classes])
-    table.insert(0, "label", pd.Index(classes).take(values.argmax(axis=1)))
+    columns = [pd.Index(classes).take(values.argmax(axis=1)), *values.T]
+    table = pd.DataFrame(dict(enumerate(columns)), ids)
+    table.columns = pd.Index(["label", *(f"p_{name}" for name in classes)])
     return table
 
 

@@ -125,6 +125,15 @@ class Adjacency:
 _MEMORY: WeakKeyDictionary[dgl.DGLGraph, tuple[object, dict[Any, Any]]] = WeakKeyDictionary()
 
 
+def is_prepared(graph: dgl.DGLGraph) -> bool:
+    """Whether the work on this graph's structure is still in memory."""
+    return graph in _MEMORY
+
+
+def forget(graph: dgl.DGLGraph) -> None:
+    _MEMORY.pop(graph, None)
+
+
 def _remembered(graph: dgl.DGLGraph, key: object, make: Callable[[], T]) -> T:
     # DGL never edits a graph's structure object: `add_edges` and the like put a new one in place.
     structure, known = _MEMORY.get(graph, (None, {}))

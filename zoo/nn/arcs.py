@@ -5,7 +5,6 @@ from typing import Literal
 
 import dgl
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor
 
@@ -19,17 +18,17 @@ Reading = Literal["given", "directed", "undirected"]
 
 # The edge field by which `GPool` marks its graphs, whose self-loops are walks and must stay.
 POOLED = "zoo_pooled"
+MAX_NODES = 2**31 - 1
 
 
 def unweighted_matrix(graph: dgl.DGLGraph, reading: Reading) -> Sparse:
-    source, target, _ = _arcs(graph)
-    ones = np.ones(len(source), dtype=np.float32 if reading == "given" else bool)
-    matrix = scipy.sparse.csr_matrix((ones, (target, source)), shape=(graph.num_nodes(),) * 2)
-    del source, target, ones
-    if reading == "undirected":
-        matrix = matrix + matrix.T
-    repeats = torch.from_numpy(matrix.data) if matrix.data.max(initial=0) > 1 else None
-    return Sparse(Pattern.of(matrix), repeats, symmetric=reading == "undirected")
+    keys = _keys(graph, reading)[0]
+    keys.sort()
+    pattern, first = _pattern(keys, graph.num_nodes())
+    repeats = None
+    if reading == "given" and not first.all():
+        repeats = torch.from_numpy(np.diff(np.flatnonzero(first), append=len(keys))).float()
+    return Sparse(pattern, repeats, symmetric=reading == "undirected")
 
 
 @dataclass(frozen=True)
@@ -43,16 +42,13 @@ class Slots:
 
     @classmethod
     def of(cls, graph: dgl.DGLGraph, reading: Reading) -> "Slots":
-        source, target, kept = _arcs(graph)
-        size, mirrored = graph.num_nodes(), reading == "undirected"
-        keys = target.astype(np.int64) * size + source
-        if mirrored:
-            keys = np.concatenate([keys, source.astype(np.int64) * size + target])
-        distinct, entries = np.unique(keys, return_inverse=True)
-        indptr = np.searchsorted(distinct, np.arange(size + 1) * size)
-        pattern = Pattern(torch.from_numpy(indptr), torch.from_numpy(distinct % max(size, 1)), size)
+        keys, kept = _keys(graph, reading)
+        order = keys.argsort()
+        pattern, first = _pattern(keys[order], graph.num_nodes())
+        entries = np.empty_like(order)
+        entries[order] = first.cumsum() - 1
         edges = torch.from_numpy(np.flatnonzero(kept))
-        return cls(pattern, edges, torch.from_numpy(entries[: len(edges)]), mirrored)
+        return cls(pattern, edges, torch.from_numpy(entries[: len(edges)]), reading == "undirected")
 
     def matrix(self, weight: Tensor) -> Sparse:
         values = weight.new_zeros(len(self.pattern.indices))
@@ -83,11 +79,29 @@ def checked_weight(graph: dgl.DGLGraph, edge_weight: Tensor, dtype: torch.dtype)
     return weight
 
 
-def _arcs(graph: dgl.DGLGraph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The arcs without the input's own self-loops, which layers replace, and the mask of them."""
+def _keys(graph: dgl.DGLGraph, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
+    """Each arc as one integer, its target above its source, and then any mirrored arcs.
+
+    The input's own self-loops, which layers replace, are left out: the mask tells the others.
+    """
+    if graph.num_nodes() > MAX_NODES:
+        raise ZooError(f"The graph has {graph.num_nodes():,} nodes; the limit is {MAX_NODES:,}.")
     source, target = (ends.cpu().numpy() for ends in graph.edges())
     kept = source != target
     if POOLED in graph.edata:
         kept |= graph.edata[POOLED].cpu().numpy()
-    kind = np.int32 if graph.num_nodes() < 2**31 else np.int64
-    return source.astype(kind, copy=False)[kept], target.astype(kind, copy=False)[kept], kept
+    halves = np.empty((1 + (reading == "undirected"), np.count_nonzero(kept), 2), "<i4")
+    for side, ends in enumerate((source, target)):
+        halves[0, :, side] = ends.astype(np.int32, copy=False)[kept]
+        halves[1:, :, 1 - side] = halves[0, :, side]
+    return halves.reshape(-1).view("<i8"), kept
+
+
+def _pattern(keys: np.ndarray, size: int) -> tuple[Pattern, np.ndarray]:
+    """The pattern of sorted keys, and a mask of the first of each run of equal ones."""
+    first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=first[1:])
+    starts = np.searchsorted(keys, np.arange(size + 1) << 32)
+    indptr = starts - np.searchsorted(np.flatnonzero(~first), starts)
+    indices = keys.view("<i4")[::2][first]
+    return Pattern(torch.from_numpy(indptr), torch.from_numpy(indices), size), first

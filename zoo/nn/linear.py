@@ -45,6 +45,8 @@ def affine(x: Features, weight: Tensor, bias: Tensor | None) -> Tensor:
 class Linear(nn.Module):
     """`dropout(X) W + b`. `W` is (in, out), so that a sparse row reads whole rows of it."""
 
+    reads_features = False  # whether each row of `W` belongs to one of the graph's features
+
     def __init__(
         self, in_feats: int, out_feats: int, *, bias: bool = True, dropout: float = 0.0
     ) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import dgl
@@ -68,7 +69,7 @@ class PCConv(nn.Module):
         start += [0] * (order + 1 - len(start))
         self.theta = nn.Parameter(torch.tensor([float(value) for value in start]))
         # Not a buffer: it follows from the options, and `.float()` must not round it.
-        self._basis = torch.from_numpy(_basis(order, terms, t, p))
+        self._basis = torch.tensor(_basis(order, terms, t, p), device="cpu")
 
     def coefficients(self) -> Tensor:
         """`c`, in float64, such that the layer is `Σ_n c_n Â^n X`."""
@@ -130,6 +131,7 @@ class _Polynomial(torch.autograd.Function):
         return None, torch.stack(slopes), grad_x
 
 
+@lru_cache(maxsize=64)
 def _basis(order: int, terms: int, t: float, p: float) -> np.ndarray:
     """Row `k` holds filter `k` as coefficients of `Â^0 .. Â^(N-1)`."""
     # `C_n(k, t) / n!` is the n-th coefficient of `(1 + z)^k exp(-tz)`. Multiplying the two series

@@ -42,6 +42,7 @@ class Pattern:
         kind = torch.int32 if max(len(indices) + len(indptr), columns) < 2**31 else torch.int64
         self.indptr, self.indices = indptr.to(kind), indices.to(kind)
         self.shape = (len(indptr) - 1, columns)
+        self._rows: Tensor | None = None
 
     @classmethod
     def of(cls, matrix: csr_matrix, device: torch.device | str = "cpu") -> Pattern:
@@ -52,10 +53,14 @@ class Pattern:
         indices, indptr = self.indices.cpu().numpy(), self.indptr.cpu().numpy()
         return csr_matrix((values, indices, indptr), shape=self.shape)
 
-    @cached_property
+    @property
     def rows(self) -> Tensor:
-        """The row of each entry."""
-        return torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
+        """The row of each entry. It is as large as the pattern, so a tall one does not keep it."""
+        rows = self._rows
+        if rows is None:
+            rows = torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
+            self._rows = rows if self.shape[0] < TALL else None
+        return rows
 
     @cached_property
     def transposed(self) -> tuple[Pattern, Tensor]:

@@ -12,6 +12,7 @@ from zoo.checkpoint.config import Source
 from zoo.data.catalogue import load_dataset
 from zoo.data.data import Data
 from zoo.errors import ZooError
+from zoo.large.way import Way
 from zoo.model import Model, as_model, check_data
 from zoo.nn.checks import check_choice
 from zoo.training import metrics
@@ -20,7 +21,12 @@ _ALL = 'rows="all" (--rows all) scores every labelled row, seen in training or n
 
 
 def evaluate(
-    model: Model | str | os.PathLike[str], data: Data, *, rows: str = "test"
+    model: Model | str | os.PathLike[str],
+    data: Data,
+    *,
+    rows: str = "test",
+    chunked: bool = False,
+    parts: int | None = None,
 ) -> dict[str, Any]:
     """`accuracy`, `macro_f1` and, for two classes, `roc_auc`, as fractions.
 
@@ -28,9 +34,11 @@ def evaluate(
 
     Args:
         rows: "test", "val", "train", or "all" for every labelled row.
+        chunked, parts: For large graphs, as in `Model.predict`.
     """
     model = as_model(model)
-    return score_rows(model, data, chosen_rows(model, data, rows))
+    with model.running(Way(chunked, parts)):
+        return score_rows(model, data, chosen_rows(model, data, rows))
 
 
 def chosen_rows(model: Model, data: Data, rows: str) -> Tensor:

@@ -15,6 +15,7 @@ from zoo.data.encoding import Encoding
 from zoo.errors import ZooError
 from zoo.in_context import InContextModel
 from zoo.model import Model, as_model, check_data, check_device
+from zoo.notes import each_once
 from zoo.training import evaluation
 from zoo.training.comparisons import WIDE, dropouts
 from zoo.training.fitting import fitted_config, origin, record, resolved, trainer
@@ -29,7 +30,7 @@ from zoo.training.universal.finetuning import adapt
 
 log = logging.getLogger("zoo")
 
-RACE_EPOCHS = 25
+RACE_EPOCHS = 25  # or a quarter of a shorter run
 # With many features and few labels a model soon overfits, and learns most from the other nodes.
 FEW_LABELS: dict[str, Any] = {"consistency": 1.0, "average": 0.9}
 FEW_LABELS_DROPOUT = 0.8
@@ -44,6 +45,7 @@ class Start:
     redraw: str | None = None
 
 
+@each_once()
 def finetune(
     model_or_source: Model | str | os.PathLike[str],
     data: Data,
@@ -93,7 +95,7 @@ def finetune(
         heat = replace(plan, stage=f"start-{len(entrants)}")
         loop = trainer(model, data, training, moved.new + moved.partly, heat)
         entrants.append((start, model, moved, loop))
-        if loop.run(progress, until=RACE_EPOCHS).interrupted:
+        if loop.run(progress, until=min(RACE_EPOCHS, -(-training.epochs // 4))).interrupted:
             break
     start, model, moved, loop = max(entrants, key=lambda entrant: _standing(entrant[3]))
     if len(entrants) > 1:
@@ -157,7 +159,7 @@ def _adapted(source: Model, config: Config, data: Data) -> tuple[Config, Match]:
     options = config.options
     if config.architecture == "pcnet":
         changes["direction"] = "both" if config.directed else "auto"
-        changes |= {"eta": 0.5, "self_loops": 1.0}
+        changes |= {"eta": 0.5, "self_loops": 1.0, "opposite": 0.0}
         if options["layers"] > 1:
             changes["hidden_dropout"] = min(changes["hidden_dropout"], 0.3)
     if new.width < WIDE and options.get("activation") == "none":

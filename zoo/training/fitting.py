@@ -17,6 +17,7 @@ from zoo.errors import ZooError
 from zoo.in_context import InContextModel
 from zoo.large import needs
 from zoo.model import Model, check_data, check_device
+from zoo.notes import each_once
 from zoo.training.evaluation import score_rows
 from zoo.training.feeds import Feed, GraphBatches, WholeGraph
 from zoo.training.large.feeding import PartTrainer, on_hops, on_parts
@@ -30,6 +31,7 @@ _CURVES = ("loss", "val_loss", "val_score")
 _FINETUNE = "Use zoo.finetune to adapt it."
 
 
+@each_once()
 def fit(
     model: Model,
     data: Data,

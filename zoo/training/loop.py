@@ -41,7 +41,7 @@ class History:
 
     def rank(self, epoch: int, select: str) -> tuple[float, float]:
         score, loss = self.val_score[epoch], -self.val_loss[epoch]
-        return (score, loss) if select == "score" else (loss, score)
+        return {"score": (score, loss), "loss": (loss, score), "last": (epoch, loss)}[select]
 
 
 class Keeper(Protocol):
@@ -189,8 +189,12 @@ class Trainer:
                 mean.lerp_(tensor, share) if mean.is_floating_point() else mean.copy_(tensor)
 
     def fit_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        smoothing = self.settings.label_smoothing
-        return cross_entropy(logits, targets, self.class_weights, label_smoothing=smoothing)
+        smoothing, weights = self.settings.label_smoothing, self.class_weights
+        if weights is None or not smoothing:
+            return cross_entropy(logits, targets, weights, label_smoothing=smoothing)
+        # Torch would also weight each row's smoothing, and so pull every row to the rarest class.
+        losses = cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
+        return losses @ weights[targets] / weights[targets].sum()
 
     def mass(self, targets: Tensor) -> float:
         """How much these rows count in a loss that is pooled with others."""

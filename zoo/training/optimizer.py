@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from zoo.errors import ZooError
+from zoo.nn.linear import Linear
 from zoo.training.settings import Training
 
 
@@ -28,9 +30,15 @@ class Optimizer:
                 moments = (torch.zeros_like(weight), torch.zeros_like(weight))
                 slot = Slot(weight, *moments, torch.zeros((), device=weight.device))
                 self.groups.setdefault(_rates(name, settings), []).append(slot)
+        self.sparsity = settings.sparsity
+        self.thinned = _feature_weights(network) if settings.sparsity else []
 
     def step(self) -> None:
         """Applies the gradients and clears them."""
+        for weight in self.thinned:
+            if weight.grad is not None:
+                lengths = weight.detach().norm(dim=1, keepdim=True).clamp_min_(1e-6)
+                weight.grad.addcdiv_(weight.detach(), lengths, value=self.sparsity)
         for (lr, decay), group in self.groups.items():
             slots = [slot for slot in group if slot.weight.grad is not None]
             with torch.no_grad():
@@ -52,6 +60,13 @@ class Optimizer:
                 )
             for slot in slots:
                 slot.weight.grad = None
+
+
+def _feature_weights(network: nn.Module) -> list[nn.Parameter]:
+    found = [m.weight for m in network.modules() if isinstance(m, Linear) and m.reads_features]
+    if not found:
+        raise ZooError("sparsity is a setting for the architectures pcnet, gunet, gcn and mlp.")
+    return found
 
 
 def _rates(name: str, s: Training) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from zoo.data.datasets import DATASETS
 from zoo.errors import ZooError
 from zoo.model import Model, check_device, create
 from zoo.nn.checks import check_count
+from zoo.notes import each_once
 from zoo.training.comparisons import comparisons
 from zoo.training.fitting import prepare, record, resolved, trainer
 from zoo.training.large.plan import WHOLE, Plan
@@ -25,6 +26,7 @@ from zoo.training.universal.pretraining import pretrain
 log = logging.getLogger("zoo")
 
 
+@each_once()
 def train(
     recipe: Recipe | str | os.PathLike[str],
     data: Data | None = None,

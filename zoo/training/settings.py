@@ -18,6 +18,7 @@ class Training:
     seed: int = 0
     lr: float = 0.01
     weight_decay: float = 5e-4
+    sparsity: float = 0.0  # the group lasso, on each feature's input weights: it silences weak ones
     head_lr: float | None = None  # of the classifier; None: as the rest
     head_decay: float | None = None
     filter_lr: float | None = None  # of PC-Conv's θ; None: as the rest
@@ -33,7 +34,7 @@ class Training:
     sharpening: float = 0.5  # the temperature of that prediction
     average: float = 0.0  # validate and keep a moving average of the weights, with this decay
     metric: str = "auto"  # "accuracy" or "roc_auc"; "auto" is the dataset's own, or accuracy
-    select: str = "score"  # keep the epoch with the best validation "score", or "loss"
+    select: str = "score"  # keep the best validation "score" or "loss", or the "last" epoch
     normalize: str = "auto"  # feature scaling: "none", "l1", "l2", "standard" or "quantile"
     directed: bool | None = None  # None: as the data says
 
@@ -42,7 +43,7 @@ class Training:
         check_count("patience", self.patience or 0, 0)
         check_count("seed", self.seed, 0, 2**32)
         check_count("batch_size", self.batch_size)
-        for name in ("lr", "weight_decay", "filter_decay", "consistency"):
+        for name in ("lr", "weight_decay", "sparsity", "filter_decay", "consistency"):
             check_number(name, getattr(self, name))
         for name in ("head_lr", "head_decay", "filter_lr"):
             check_number(name, getattr(self, name) or 0)
@@ -51,7 +52,7 @@ class Training:
         check_number("sharpening", self.sharpening, 0.01)
         check_choice("class_weights", self.class_weights, "none", "capped", "balanced")
         check_choice("metric", self.metric, "auto", "accuracy", "roc_auc")
-        check_choice("select", self.select, "score", "loss")
+        check_choice("select", self.select, "score", "loss", "last")
         check_choice("directed", self.directed, None, False, True)
         check_choice("freeze", self.freeze, False, True)
 

@@ -21,6 +21,8 @@ def space(architecture: str, options: dict[str, Any], task: str, directed: bool)
         "average": Choice([0.0, 0.9, 0.98]),
         "edge_dropout": Choice([0.0, 0.2, 0.5]),
     }
+    if architecture in ("pcnet", "gunet", "gcn", "mlp"):
+        found["sparsity"] = Choice([0.0, 1e-5, 1e-4, 3e-4, 1e-3, 3e-3])
     found |= {name: _RATE for name in ("dropout", "hidden_dropout") if name in options}
     if task == "node":
         found["consistency"] = Choice([0.0, 0.3, 0.7, 1.5, 3.0])
@@ -31,7 +33,9 @@ def space(architecture: str, options: dict[str, Any], task: str, directed: bool)
         found["skip"] = Choice(["sum", "concat"])
     if architecture == "pcnet":
         found |= _filter_space(options["layers"] > 1)
-        if directed:
+        if options["opposite"]:
+            found["opposite"] = Range(0.1, 0.6, step=0.05)
+        elif directed:
             found["direction"] = Choice(["forward", "reverse", "both"])
     return found
 

@@ -16,6 +16,7 @@ from zoo.architectures import registry
 from zoo.data.data import Data
 from zoo.errors import ZooError, unknown
 from zoo.nn.checks import check_count, check_number
+from zoo.notes import each_once
 from zoo.training.loop import Diverged
 from zoo.training.recipe import Recipe, read_recipe
 from zoo.training.runs import run_data, run_once
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("zoo")
 
 
+@each_once()
 def tune(
     start: Recipe | str | os.PathLike[str],
     data: Data | None = None,

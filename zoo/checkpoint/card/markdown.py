@@ -18,6 +18,8 @@ class Markup(str):
 
 def visible(text: str) -> str:
     """Line breaks, terminal controls and changes of direction, spelled out as Python does."""
+    if text.isprintable():
+        return text
     return "".join(repr(c)[1:-1] if _is_control(c) else c for c in text)
 
 

@@ -70,6 +70,7 @@ _SHARED = {
     ),
     "average": Rule((0,), "The weights are a moving average over training (decay {})."),
     "label_smoothing": Rule((0,), "Training smooths the labels by {}."),
+    "sparsity": Rule((0,), "A group lasso (weight {}) silences features that say little."),
     "class_weights": Rule(("none",), "The loss has {} class weights."),
     "hops": Rule((False,), "It trained on stored hops, so dropout came after the filter."),
     "parts": Rule((None,), "It trained on {} subgraphs, without some of the arcs between them."),
@@ -129,6 +130,9 @@ METHODS = {
             "stem": Rule((False,), "A plain linear layer comes before the stack."),
             "root": Rule((False,), "Each layer adds a linear map of the node's own features."),
             "skip": Rule(("none",), "Skip connections join the layers by their {}."),
+            "opposite": Rule(
+                (0,), "A second stack of two layers follows the arcs the other way (share {})."
+            ),
             "self_loops": Rule((1,), "Self-loops have the weight {}, not 1."),
             "node_dropout": Rule((0,), "Training drops whole nodes before the filter, at {}."),
             **_SHARED,
