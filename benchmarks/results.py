@@ -70,9 +70,18 @@ and Citeseer. A number in brackets counts the runs where they are fewer; those a
 compare them with the same runs on the checkpoint's card. `zoo train NAME --runs 10 --compare`
 repeats a row.
 
-Settings and epochs were chosen on validation rows. Eight recipes were searched again, on validation
-rows, after a first test score fell short, so their test rows have been scored twice: Actor,
-Cornell, Wisconsin, the two filtered graphs, PROTEINS, NCI1 and the PCNet for Citeseer.
+Settings and epochs were chosen on validation rows, and the recipe that won there ships even where
+its test score is lower. But a test score under the published one often prompted another search, so
+the test rows have seen more than one recipe:
+
+| Recipes scored on test rows | Checkpoints |
+| --- | --- |
+| 3 | PCNet on Chameleon, filtered Chameleon, Citeseer, Cornell and Wisconsin |
+| 2 | PCNet on Actor, Squirrel, filtered Squirrel, Texas and Tolokers |
+| 2 | Graph U-Net on Citeseer, COLLAB, NCI1 and PROTEINS |
+
+The splits of a dataset overlap, so one split's validation rows are another's test rows. On graphs
+as small as Cornell, Texas and Wisconsin, that flatters any search.
 
 "Published form", GCN and MLP are untuned: default options on the undirected graph. The ablation is
 the checkpoint's recipe without its heat kernel (PCNet) or without gPool (Graph U-Net), not retuned.

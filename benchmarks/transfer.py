@@ -34,6 +34,7 @@ BINS = 15
 # Small graphs of different families, to fine-tune the per-dataset checkpoints on.
 TARGETS = {"cora": "20 a class", "wisconsin": "half", "chameleon-filtered": "half"}
 GRAPH_TARGET = "mutag"
+TARGET_SPLITS = {"cora": 1, "wisconsin": 4, "chameleon-filtered": 2, "mutag": 5}
 FAMILIES = ({"cora", "citeseer"}, {"texas", "cornell", "wisconsin"}, {"chameleon", "squirrel"})
 
 Jobs = Iterator[tuple[str, str | None, Callable[[], dict]]]  # key, hash of the weights, work
@@ -112,27 +113,27 @@ def _cases(work: Callable[..., dict], weights: str | None, only: list[str], fewe
                     yield f"{graph}|{regime}|{split}", weights, partial(run, graph, regime, split)
 
 
-def _checkpoint_jobs(only: list[str], splits: int) -> Jobs:
-    for split in range(splits):
-        for name in zoo.list_models():
-            config = zoo.load(f"bundled:{name}").config
-            if config.data is None:
-                continue
-            source = (config.data.name or "").removesuffix("-filtered")
-            kin = next((family for family in FAMILIES if source in family), {source})
-            for target in TARGETS if config.task == "node" else [GRAPH_TARGET]:
-                if target.removesuffix("-filtered") not in kin and target in (only or [target]):
+def _checkpoint_jobs(only: list[str]) -> Jobs:
+    for name in zoo.list_models():
+        config = zoo.load(f"bundled:{name}").config
+        if config.data is None:
+            continue
+        source = (config.data.name or "").removesuffix("-filtered")
+        kin = next((family for family in FAMILIES if source in family), {source})
+        for target in TARGETS if config.task == "node" else [GRAPH_TARGET]:
+            if target.removesuffix("-filtered") not in kin and target in (only or [target]):
+                for split in range(TARGET_SPLITS[target]):
                     work = partial(from_checkpoint, name, target, split)
                     yield f"{name}|{target}|{split}", config.weights_sha256, work
 
 
-def jobs(part: str, only: list[str], splits: int) -> Jobs:
+def jobs(part: str, only: list[str]) -> Jobs:
     if part == "report":
         return iter(())
     if part == "peers":
         return _cases(peers, None, only, False)
     if part == "checkpoints":
-        return _checkpoint_jobs(only, splits)
+        return _checkpoint_jobs(only)
     weights = zoo.load(UNIVERSAL).config.weights_sha256
     if part in transfer_checks.PARTS:
         work, inputs = transfer_checks.PARTS[part]
@@ -147,14 +148,13 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*parts, "report"]))
     parser.add_argument("--only", nargs="+", default=[], metavar="GRAPH")
-    parser.add_argument("--splits", type=int, default=1, help="for the part `checkpoints`")
     parser.add_argument("--again", action="store_true", help="also repeat what is recorded")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - {*parts, "report"}:
         parser.error(f"unknown part {unknown.pop()!r}")
     logging.getLogger("zoo").setLevel(logging.WARNING)
     for part in arguments.parts or parts:
-        for key, weights, work in jobs(part, arguments.only, arguments.splits):
+        for key, weights, work in jobs(part, arguments.only):
             known = _recorded().get(part, {}).get(key)
             if arguments.again or known is None or known.get("weights") != (weights or "")[:12]:
                 _record(part, key, work() | {"weights": (weights or "")[:12]})

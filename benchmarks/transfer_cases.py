@@ -8,24 +8,24 @@ from zoo.data.datasets import DATASETS
 from zoo.data.splits import cut, seeded_keys
 from zoo.training.metrics import roc_auc
 
-# With the number of splits: most where a test set is smallest.
+# With the number of splits: most where a test set is smallest, and fewest where a run is dearest.
 GRAPHS = {
-    "cora": 2,
-    "citeseer": 2,
-    "amazon-photo": 1,
+    "cora": 3,
+    "citeseer": 3,
+    "amazon-photo": 2,
     "amazon-computers": 1,
     "texas": 10,
     "cornell": 10,
     "wisconsin": 10,
-    "actor": 1,
-    "chameleon": 2,
-    "squirrel": 1,
-    "chameleon-filtered": 2,
-    "squirrel-filtered": 1,
-    "minesweeper": 1,
-    "tolokers": 1,
-    "cora, no features": 1,
-    "chameleon, no features": 1,
+    "actor": 5,
+    "chameleon": 5,
+    "squirrel": 3,
+    "chameleon-filtered": 5,
+    "squirrel-filtered": 5,
+    "minesweeper": 5,
+    "tolokers": 5,
+    "cora, no features": 3,
+    "chameleon, no features": 5,
 }
 REGIMES = ("5 a class", "20 a class", "half")
 

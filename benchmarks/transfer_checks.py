@@ -8,7 +8,6 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import scipy.sparse as sp
-import torch
 
 import zoo
 from benchmarks import graphs
@@ -51,19 +50,18 @@ def invariance(graph: str) -> dict:
 
 
 def cost(graph: str) -> dict:
-    """`predict` on one thread, in a new process. The memory is its peak, input and imports too."""
+    """`predict` in a new process, on an idle machine. The memory is its peak, input and all."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_cost, graph).result()
 
 
 def _cost(graph: str) -> dict:
-    torch.set_num_threads(1)
     model, seconds = zoo.load(UNIVERSAL), []
     while sum(seconds) < 2:
         data = graphs.load(graph)  # a new graph object, so that nothing is remembered
-        start = time.process_time()
+        start = time.perf_counter()
         model.predict(data)
-        seconds.append(time.process_time() - start)
+        seconds.append(time.perf_counter() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return {"seconds": statistics.median(seconds), "gigabytes": peak}
 

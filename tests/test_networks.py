@@ -19,7 +19,7 @@ MODELS = {
     "pcnet": ("pcnet", {}),
     "pcnet-stack": ("pcnet", STACK | {"skip": "max", "norm": "l2", "directed": True}),
     "pcnet-skips": ("pcnet", STACK | {"skip": "sum", "norm": "batch", "root": True, "stem": True}),
-    "pcnet-opposed": ("pcnet", STACK | {"direction": "reverse", "opposite": 0.4, "directed": True}),
+    "pcnet-local": ("pcnet", STACK | {"direction": "reverse", "local": 0.4, "directed": True}),
     "gunet": ("gunet", {"ratios": [0.5] * 4}),
     "gunet-concat": ("gunet", {"skip": "concat", "directed": True, "residual": True}),
     "gcn": ("gcn", {}),
@@ -87,41 +87,37 @@ def test_stacked_pcnet(case, direction, skip):
     ref.assert_same_with_gradients(run(model, graph, x, weight), wanted, [x, *model.parameters()])
 
 
-def stack_by_hand(way, h, layers):
-    for layer in layers:
-        h = (
-            ref.pcconv(way, h @ layer.linears[0].weight, layer.filter.convs[0]) + layer.bias
-        ).relu()
-    return h
+def branches_by_hand(net, a, x):
+    h = x
+    for layer in net.layers:
+        h = ref.pcconv(a, h @ layer.linears[0].weight, layer.filter.convs[0]) + layer.bias
+        h = h.relu()
+    a = a * (1 - torch.eye(len(a)))
+    inward, outward, both = (torch.nn.functional.normalize(m, p=1) for m in (a, a.T, a + a.T))
+    own = torch.stack([a.sum(1), a.sum(0), a.sum(0) + a.sum(1)], 1).log1p()
+    spread = (both @ own**2 - (both @ own) ** 2 + 0.01).sqrt()
+    figures = [own, inward @ own, outward @ own, both @ own, both @ both @ own, spread]
+    return h, (net.local.degrees(torch.cat(figures, 1)) + x @ net.local.own.weight).relu()
 
 
-@given(ref.graphs(), st.sampled_from(["forward", "reverse"]))
-def test_the_opposite_stack_is_blended_in(case, direction):
+@given(ref.graphs())
+def test_the_local_branch_is_blended_in(case):
     graph, weight, x, a = read_as_arcs(case)
-    model = make("pcnet", **STACK, direction=direction, opposite=0.25).double()
-    net, way = model.network, a if direction == "forward" else a.T
-    h = 0.75 * stack_by_hand(way, x, net.layers) + 0.25 * stack_by_hand(way.T, x, net.opposite)
-    wanted = h @ net.head.weight + net.head.bias
+    model = make("pcnet", **STACK, direction="forward", local=0.25).double()
+    net = model.network
+    stack, local = branches_by_hand(net, a, x)
+    wanted = (0.75 * stack + 0.25 * local) @ net.head.weight + net.head.bias
     ref.assert_same_with_gradients(run(model, graph, x, weight), wanted, [x, *net.parameters()])
 
 
-def test_in_training_one_stack_speaks_for_each_node():
+def test_in_training_one_branch_speaks_for_each_node():
     graph, weight, x, a = read_as_arcs((ref.random_graph(600, 1500), None, 0))
-    rates = {"dropout": 0, "hidden_dropout": 0, "opposite_dropout": 0}
-    net = make("pcnet", **STACK | rates, direction="forward", opposite=0.25).double().network
+    rates = {"dropout": 0, "hidden_dropout": 0, "local_dropout": 0, "hidden": 32}
+    net = make("pcnet", **STACK | rates, direction="forward", local=0.25).double().network.train()
     prepared = zoo.nn.adjacency.Adjacency.of(graph, weight, "directed", dtype=torch.float64)
-    out = net.train().forward_nodes(prepared, x)
-    first, second = (
-        torch.isclose(out, stack_by_hand(way, x, layers)).all(1)
-        for way, layers in ((a, net.layers), (a.T, net.opposite))
-    )
-    assert (first ^ second).all() and 110 < second.sum() < 190
-
-
-@pytest.mark.parametrize("options", [{"direction": "reverse"}, {"layers": 2}])
-def test_opposite_needs_a_stack_that_goes_one_way(options):
-    with pytest.raises(zoo.ZooError, match="opposite"):
-        zoo.create("pcnet", opposite=0.3, **options)
+    out = net.forward_nodes(prepared, x)
+    stack, local = (torch.isclose(out, h).all(1) for h in branches_by_hand(net, a, x))
+    assert (stack ^ local).all() and 110 < local.sum() < 190
 
 
 @given(

@@ -17,13 +17,15 @@ LAYERS = [
     {"__main__", "cli"},
     {"plot", "publishing"},
     {"training"},
-    {"model", "in_context"},
+    {"making"},
+    {"in_context"},
+    {"model"},
     {"large"},
     {"checkpoint"},
     {"architectures"},
     {"data"},
     {"nn"},
-    {"errors", "dgl_setup"},
+    {"errors", "dgl_setup", "notes"},
 ]
 
 

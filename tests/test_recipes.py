@@ -1,5 +1,7 @@
 """Recipes, runs and tuning, and the bundled checkpoints against them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import references as ref
@@ -7,6 +9,7 @@ import references as ref
 import zoo
 from zoo.checkpoint import bundled
 from zoo.data.datasets import DATASETS
+from zoo.training.comparisons import comparisons
 from zoo.training.recipe import Recipe, list_recipes, read_recipe
 
 QUICK = Recipe("quick", "pcnet", "karate", options={"hidden": 4}, training={"epochs": 4})
@@ -20,6 +23,13 @@ def test_runs_go_through_the_splits_and_the_first_is_returned():
     runs = model.config.results.runs
     assert len(runs) == 3 and runs[1] == second.config.results.shipped
     assert model.config.history == single.config.history and model.config.data.split == 0
+
+
+def test_baselines_do_not_inherit_a_recipes_class_weights():
+    weighted = replace(QUICK, training=QUICK.training | {"class_weights": "balanced"})
+    others = comparisons(weighted, zoo.train(QUICK).config)
+    weights = [other.training["class_weights"] for other in others.values()]
+    assert weights == ["none", "none", "none", "balanced"]
 
 
 def test_a_recipe_survives_toml(tmp_path):

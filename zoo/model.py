@@ -18,7 +18,6 @@ from zoo.architectures import registry
 from zoo.architectures.base import Network
 from zoo.checkpoint import folder as folders
 from zoo.checkpoint.config import Config
-from zoo.checkpoint.sources import resolve
 from zoo.data.data import Data
 from zoo.data.encoding import Encoding
 from zoo.data.structure import structural_features
@@ -31,7 +30,6 @@ from zoo.large.results import Destination
 from zoo.large.shelf import Rows
 from zoo.large.way import Way, current
 from zoo.nn.adjacency import CPU, Adjacency
-from zoo.nn.checks import check_choice
 from zoo.nn.inputs import Inputs
 from zoo.nn.linear import Features, as_features
 
@@ -254,56 +252,6 @@ class Model(nn.Module):
         return data.graph_ids if self.config.task == "graph" else data.node_ids
 
 
-def create(
-    architecture: str,
-    in_feats: int | None = None,
-    num_classes: int | None = None,
-    *,
-    task: str = "node",
-    directed: bool = False,
-    **options: Any,
-) -> Model:
-    """An untrained model. `fit` sets the sizes that are left out.
-
-    Args:
-        task: "node", or "graph" to classify whole graphs.
-        directed: Tell an arc from its mirror. `fit` also does so when the data says `directed`.
-    """
-    check_choice("task", task, "node", "graph")
-    sizes = [int(n) if isinstance(n, np.integer) else n for n in (in_feats, num_classes)]
-    options = registry.complete(architecture, options)
-    if directed:
-        options = registry.for_arcs(architecture, options)
-    config = Config(architecture, options, task, sizes[0], sizes[1], directed=bool(directed))
-    return _kind(architecture)(config)
-
-
-def load(
-    source: str | os.PathLike[str], *, revision: str | None = None, device: str = "cpu"
-) -> Model:
-    """A bundled checkpoint, a folder, or `owner/repo` on the Hub, in eval mode."""
-    place = check_device(device)
-    config, state = folders.read(resolve(source, revision))
-    expected = shapes(config)
-    found = {name: tensor.shape for name, tensor in state.items()}
-    for name in sorted(expected.keys() | found.keys()):
-        if expected.get(name) != found.get(name):
-            wanted, held = (tuple(s[name]) if name in s else "nothing" for s in (expected, found))
-            raise ZooError(
-                f"The weights of {source} do not fit its config: for {name!r} the config asks "
-                f"for {wanted} and the file holds {held}."
-            )
-    with torch.random.fork_rng(devices=[]):
-        model = _kind(config.architecture)(config)
-    model.built.load_state_dict(state)
-    model.mark_scored()
-    return model.to(place).eval()
-
-
-def as_model(source: Model | str | os.PathLike[str]) -> Model:
-    return source if isinstance(source, Model) else load(source)
-
-
 def shapes(config: Config) -> dict[str, torch.Size]:
     """The tensors of a config's network, without allocating them."""
     return registry.shapes(*_blueprint(config))
@@ -326,10 +274,3 @@ def check_device(device: str | torch.device) -> torch.device:
 
 def _blueprint(config: Config) -> tuple[Any, ...]:
     return config.architecture, config.in_feats, config.num_classes, config.options, config.task
-
-
-def _kind(architecture: str) -> type[Model]:
-    """The class that wraps an architecture's network."""
-    from zoo.in_context import InContextModel  # it extends Model
-
-    return InContextModel if architecture == "universal" else Model

@@ -11,8 +11,10 @@ from zoo.errors import ZooError
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.blockwise import blockwise
 from zoo.nn.checks import check_choice, check_count, check_number
+from zoo.nn.degrees import DEGREE_FIGURES
 from zoo.nn.dropout import dropout, keep_mask
 from zoo.nn.linear import Features, Linear, affine
+from zoo.nn.norms import BatchNorm
 from zoo.nn.pcconv import PCConv
 from zoo.nn.peak import peak
 
@@ -39,8 +41,8 @@ class Options(base.Options):
     stem: bool = False  # a plain linear layer comes first
     root: bool = False  # each layer adds a linear map of the node's own row
     skip: str = "none"  # "sum" adds each layer's input to it; "max" takes the peak over layers
-    opposite: float = 0.0  # the share of a second stack, which follows the arcs the other way
-    opposite_dropout: float = 0.9  # of the input features, in that stack
+    local: float = 0.0  # the share of a branch that reads a node's own features and degrees
+    local_dropout: float = 0.8  # of the input features, in that branch
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,20 +53,13 @@ class Options(base.Options):
         check_choice("skip", self.skip, "none", "sum", "max")
         check_choice("stem", self.stem, False, True)
         check_choice("root", self.root, False, True)
-        check_number("opposite", self.opposite, 0, 1)
-        check_number("opposite_dropout", self.opposite_dropout, 0, 1)
-        if self.layers == 1 and (self.stem or self.root or self.skip != "none" or self.opposite):
+        check_number("local", self.local, 0, 1)
+        check_number("local_dropout", self.local_dropout, 0, 1)
+        if self.layers == 1 and (self.stem or self.root or self.local or self.skip != "none"):
             raise ZooError(
-                "stem, root, skip and opposite are options of a stack: set layers to 2 or more."
+                "stem, root, skip and local are options of a stack: set layers to 2 or more."
             )
-        if self.opposite and self.direction not in ("forward", "reverse"):
-            raise ZooError('opposite needs direction="forward" or "reverse".')
         Filter(self)
-
-    def opposed(self) -> "Options":
-        """The options of the second stack."""
-        way = "forward" if self.direction == "reverse" else "reverse"
-        return replace(self, direction=way, layers=2, dropout=self.opposite_dropout, opposite=0.0)
 
 
 class Filter(nn.Module):
@@ -112,9 +107,22 @@ class Layer(nn.Module):
         return self.finish(out if self.root is None else out.add_(self.root(x)))
 
 
-def _stack(in_feats: int | None, options: Options) -> nn.ModuleList:
-    widths = [in_feats, *[None] * (options.layers - 1)]
-    return nn.ModuleList(Layer(width, options) for width in widths)
+class Local(nn.Module):
+    """`H = finish(X W + MLP(degrees))`, for nodes whose neighbourhood is new to a stack."""
+
+    def __init__(self, in_feats: int, options: Options) -> None:
+        super().__init__()
+        self.own = replace(options, dropout=options.local_dropout).linear(in_feats, bias=False)
+        self.degrees = nn.Sequential(
+            BatchNorm(DEGREE_FIGURES, eps=0.01),
+            Linear(DEGREE_FIGURES, options.hidden),
+            nn.ReLU(),
+            options.linear(),
+        )
+        self.finish = options.finish()
+
+    def forward(self, adjacency: Adjacency, feat: Features) -> Tensor:
+        return self.finish(self.degrees(adjacency.degree_figures) + self.own(feat))
 
 
 class PCNet(base.Network):
@@ -129,16 +137,15 @@ class PCNet(base.Network):
         super().__init__()
         self.task, self.options = task, options
         self.stem: Linear | None = None
-        self.opposite: nn.ModuleList | None = None
         if options.layers == 1 or options.stem:
             self.stem = options.linear(in_feats)
         if options.layers == 1:
             self.finish, self.filter = options.finish(), Filter(options)
         else:
-            self.layers = _stack(None if options.stem else in_feats, options)
+            widths = [None if options.stem else in_feats] + [None] * (options.layers - 1)
+            self.layers = nn.ModuleList(Layer(width, options) for width in widths)
         self.head = options.head(task, num_classes)
-        if options.opposite:
-            self.opposite = _stack(in_feats, options.opposed())
+        self.local = Local(in_feats, options) if options.local else None
 
     @property
     def linear(self) -> bool:
@@ -150,27 +157,21 @@ class PCNet(base.Network):
         if self.options.layers == 1:
             return self._filtered(adjacency, self._hidden(feat))
         x = feat if self.stem is None else self.stem(feat)
-        out = self._through(self.layers, adjacency, x, self.stem is not None)
-        if self.opposite is None:
-            return out
-        other, share = self._through(self.opposite, adjacency, feat, False), self.options.opposite
-        if not self.training:
-            return out.lerp(other, share)
-        # One stack speaks for each node, so neither can leave the work to the other.
-        return other.lerp(out, keep_mask(out[:, :1], share).to(out.dtype))
-
-    def _through(
-        self, layers: nn.ModuleList, adjacency: Adjacency, x: Features, hidden: bool
-    ) -> Tensor:
-        """`hidden` says whether `x` is already a hidden layer, which a skip can add."""
         outputs: list[Tensor] = []
-        for layer in layers:
+        for layer in self.layers:
             out = layer(adjacency, x)
-            if self.options.skip == "sum" and (hidden or outputs):
+            if self.options.skip == "sum" and x is not feat:
                 out = out + x
             x = out
             outputs = [*outputs, out] if self.options.skip == "max" else [out]
-        return peak(outputs)
+        out, share = peak(outputs), self.options.local
+        if self.local is None:
+            return out
+        local = self.local(adjacency, feat)
+        # In training one of the two speaks for each node, so neither leaves the work to the other.
+        if self.training:
+            return local.lerp(out, keep_mask(out[:, :1], share).to(out.dtype))
+        return out.lerp(local, share)
 
     def forward(self, adjacency: Adjacency, feat: Features) -> Tensor:
         if self.options.layers > 1 or self.task == "graph":

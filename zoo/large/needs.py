@@ -100,7 +100,6 @@ class Needs:
         """The bytes a node that the layers hold at once."""
         options, training = self.config.options, self.job == "fit"
         layers, ways = options.get("layers", 2), 2 if options.get("direction") == "both" else 1
-        layers += 2 if options.get("opposite") else 0
         if self.config.architecture == "gunet":
             copies = 16.0 if training else 8.0
         elif self.config.architecture == "pcnet" and layers == 1:
@@ -110,6 +109,7 @@ class Needs:
             copies = 3 + layers * (1.5 + 2 * ways)
         else:
             copies = 3 + 2 * ways + (layers if options.get("skip") == "max" else 0)
+        copies += (5 if training else 3) if options.get("local") else 0
         scores = (self.config.num_classes or 0) * (8 if training else 4)
         dropped = 1.25 * self.feature_bytes if training and copies else 0
         return 4 * (copies * options.get("hidden", 64) + scores) + dropped

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from zoo.errors import ZooError
 from zoo.nn.arcs import Reading, Slots, checked_weight, unweighted_matrix
+from zoo.nn.degrees import degree_figures
 from zoo.nn.dropout import keep_mask
 from zoo.nn.operator import Operator
 from zoo.nn.sparse import Pattern, Sparse
@@ -86,6 +87,11 @@ class Adjacency:
             with torch.inference_mode(False):
                 self._normalized[key] = self.matrix.normalized(eta, self_loops)
         return self._normalized[key]
+
+    @cached_property
+    def degree_figures(self) -> Tensor:
+        with torch.inference_mode(False):
+            return degree_figures(self.matrix)
 
     def drop_edges(self, rate: float) -> Adjacency:
         """Without a random share of the arcs."""

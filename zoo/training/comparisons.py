@@ -29,7 +29,9 @@ def baselines(recipe: Recipe, config: Config) -> dict[str, Recipe]:
 
 
 def comparisons(recipe: Recipe, config: Config) -> dict[str, Recipe]:
-    others = baselines(recipe, config)
+    # A recipe's class weights were tuned for its own model, and can cost a baseline many points.
+    plain = replace(recipe, training=recipe.training | {"class_weights": "none"})
+    others = baselines(plain, config)
     others = {"published form": replace(others["GCN"], architecture=recipe.architecture)} | others
     if recipe.architecture == "gunet":
         others["without gPool"] = replace(recipe, options=recipe.options | {"pool": False})

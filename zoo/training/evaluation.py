@@ -13,7 +13,8 @@ from zoo.data.catalogue import load_dataset
 from zoo.data.data import Data
 from zoo.errors import ZooError
 from zoo.large.way import Way
-from zoo.model import Model, as_model, check_data
+from zoo.making import as_model
+from zoo.model import Model, check_data
 from zoo.nn.checks import check_choice
 from zoo.training import metrics
 

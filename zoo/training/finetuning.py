@@ -14,7 +14,8 @@ from zoo.data.data import Data
 from zoo.data.encoding import Encoding
 from zoo.errors import ZooError
 from zoo.in_context import InContextModel
-from zoo.model import Model, as_model, check_data, check_device
+from zoo.making import as_model
+from zoo.model import Model, check_data, check_device
 from zoo.notes import each_once
 from zoo.training import evaluation
 from zoo.training.comparisons import WIDE, dropouts
@@ -152,14 +153,14 @@ def _adapted(source: Model, config: Config, data: Data) -> tuple[Config, Match]:
             old, dataset=new.dataset, weighted=new.weighted, read_options=new.read_options
         )
         return replace(config, encoding=same.to_dict()), ([*range(new.width)],) * 2
-    # The checkpoint's dropout, edge direction and degree scaling were chosen for other data.
+    # The checkpoint's dropout, direction, degree scaling and blend were chosen for other data.
     changes: dict[str, Any] = {"filter_dropout": 0.0, "node_dropout": 0.0, **dropouts(new.width)}
     if _few_labels(new.width, data):
         changes["dropout"] = FEW_LABELS_DROPOUT
     options = config.options
     if config.architecture == "pcnet":
         changes["direction"] = "both" if config.directed else "auto"
-        changes |= {"eta": 0.5, "self_loops": 1.0, "opposite": 0.0}
+        changes |= {"eta": 0.5, "self_loops": 1.0, "local": 0.0}
         if options["layers"] > 1:
             changes["hidden_dropout"] = min(changes["hidden_dropout"], 0.3)
     if new.width < WIDE and options.get("activation") == "none":

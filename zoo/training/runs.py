@@ -12,7 +12,8 @@ from zoo.data.catalogue import load_dataset
 from zoo.data.data import Data
 from zoo.data.datasets import DATASETS
 from zoo.errors import ZooError
-from zoo.model import Model, check_device, create
+from zoo.making import create
+from zoo.model import Model, check_device
 from zoo.nn.checks import check_count
 from zoo.notes import each_once
 from zoo.training.comparisons import comparisons

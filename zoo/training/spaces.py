@@ -33,9 +33,7 @@ def space(architecture: str, options: dict[str, Any], task: str, directed: bool)
         found["skip"] = Choice(["sum", "concat"])
     if architecture == "pcnet":
         found |= _filter_space(options["layers"] > 1)
-        if options["opposite"]:
-            found["opposite"] = Range(0.1, 0.6, step=0.05)
-        elif directed:
+        if directed:
             found["direction"] = Choice(["forward", "reverse", "both"])
     return found
 
@@ -48,6 +46,7 @@ def _filter_space(stacked: bool) -> Space:
             "t": Range(0, 1, step=0.05),
             "eta": Range(0.1, 0.7, step=0.05),
             "self_loops": Choice([0.0, 1.0]),
+            "local": Choice([0.0, 0.2, 0.4]),
             "filter_lr": Range(1e-4, 0.02, log=True),
         }
     return {

@@ -79,8 +79,8 @@ def pretraining(plan: dict[str, Any]) -> Iterator[str]:
     """What a recipe's `[pretraining]` table showed to the universal model."""
     yield (
         f"{plan.get('graphs', 'Some')} generated graphs: agreeing, differing and unrelated "
-        "neighbours; skewed degrees and classes; words, embeddings, tables or no features; noisy "
-        "labels and non-linear rules."
+        "neighbours; skewed degrees and classes; duplicate nodes; words, embeddings, tables or no "
+        "features; noisy labels and non-linear rules."
     )
     real = plan.get("real")
     for name, count in real.items() if isinstance(real, dict) else ():

@@ -130,8 +130,8 @@ METHODS = {
             "stem": Rule((False,), "A plain linear layer comes before the stack."),
             "root": Rule((False,), "Each layer adds a linear map of the node's own features."),
             "skip": Rule(("none",), "Skip connections join the layers by their {}."),
-            "opposite": Rule(
-                (0,), "A second stack of two layers follows the arcs the other way (share {})."
+            "local": Rule(
+                (0,), "A branch beside the stack (share {}) reads own features and degrees."
             ),
             "self_loops": Rule((1,), "Self-loops have the weight {}, not 1."),
             "node_dropout": Rule((0,), "Training drops whole nodes before the filter, at {}."),

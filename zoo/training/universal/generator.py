@@ -34,24 +34,30 @@ def generate(rng: Generator, max_nodes: int) -> Problem:
         rng.choice([2, 3, 4, 5, 6, 7, 8, 10, 16], p=np.r_[5, 3, 2, 3, 2, 2, 1, 1, 1] / 20)
     )
     hidden = _hide(rng, n, min(classes, max(2, n // 30)))
-    arcs = _link(rng, hidden)
+    kind = rng.choice(
+        ["words", "embedding", "table", "clues", "none"], p=[0.5, 0.1, 0.19, 0.07, 0.14]
+    )
+    arcs, origin = _link(rng, hidden, blind=kind == "clues" and rng.random() < 0.7), np.arange(n)
+    if rng.random() < 0.15:
+        arcs, origin = _twins(rng, arcs, n)
+        hidden = _Hidden(hidden.label[origin], hidden.community[origin], hidden.position[origin])
+    arcs = arcs[:, :: rng.choice([1, -1])].copy()
     directed = bool(rng.random() < 0.3)
     mean = _mean_over(arcs if directed else np.r_[arcs, arcs[:, ::-1]], n)
 
-    kind = rng.choice(["words", "embedding", "table", "none"], p=[0.5, 0.14, 0.22, 0.14])
     features = None
     if kind == "words":
         features = _words(rng, hidden, mean)
     elif kind != "none":
-        features = _measurements(rng, hidden, mean, wide=kind == "embedding")
+        features = _measurements(rng, hidden, mean, kind)
 
     labels = hidden.label
-    if rng.random() < (0.4 if kind == "table" else 0.15):
+    if rng.random() < {"table": 0.4, "clues": 0}.get(kind, 0.2):
         labels = _rule(rng, hidden, features if kind == "table" else None, mean)
     wrong = rng.random(n) < rng.choice(
         [0, 0.04, 0.1, 0.25, 0.55, 0.8], p=np.r_[4, 5, 4, 3, 2, 2] / 20
     )
-    labels = np.where(wrong, rng.permutation(labels), labels)
+    labels = np.where(wrong, rng.permutation(labels), labels)[origin]
     return Problem(arcs, features, labels, directed)
 
 
@@ -98,7 +104,8 @@ def _hide(rng: Generator, n: int, classes: int) -> _Hidden:
     return _Hidden(label, community, position)
 
 
-def _link(rng: Generator, hidden: _Hidden) -> np.ndarray:
+def _link(rng: Generator, hidden: _Hidden, blind: bool) -> np.ndarray:
+    """`blind` edges mostly ignore the classes."""
     label, community, n = hidden.label, hidden.community, len(hidden.label)
     classes = label.max() + 1
     activity = np.exp(rng.normal(size=n) * rng.uniform(0, 1.3))
@@ -141,13 +148,23 @@ def _link(rng: Generator, hidden: _Hidden) -> np.ndarray:
 
     mechanisms = [alike, blocks, hubs, unrelated, anywhere]
     blend = np.array([0.2, 0.15, 0.1, 0.2, 0.4])
-    blend[rng.choice(5, p=[0.52, 0.12, 0.13, 0.12, 0.11])] += _log_uniform(rng, 3, 25)
+    leads = [0, 0, 0, 0.8, 0.2] if blind else [0.54, 0.1, 0.13, 0.1, 0.13]
+    blend[rng.choice(5, p=leads)] += _log_uniform(rng, 3, 25)
     chosen = rng.choice(5, len(source), p=rng.dirichlet(blend))
     target = source.copy()
     for index in np.unique(chosen):
         target[chosen == index] = mechanisms[index](source[chosen == index])
     arcs = np.unique(source[source != target] * n + target[source != target])
-    return np.stack(np.divmod(arcs, n), 1)[:, :: rng.choice([1, -1])].copy()
+    return np.stack(np.divmod(arcs, n), 1)
+
+
+def _twins(rng: Generator, arcs: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Some nodes copy another's arcs, as pages from one template do. Also whom each one copies."""
+    origin, first = np.arange(n), int(n * rng.uniform(0.3, 0.8))
+    fame = np.exp(rng.normal(size=first) * rng.uniform(0.5, 1.8))
+    origin[first:] = rng.choice(first, n - first, p=fame / fame.sum())
+    links = sp.csr_matrix((np.ones(len(arcs)), (arcs[:, 0], origin[arcs[:, 1]])), (n, n))
+    return np.stack(links[origin].nonzero(), 1), origin
 
 
 def _field(rng: Generator, mean: sp.csr_matrix, width: int) -> np.ndarray:
@@ -187,15 +204,19 @@ def _words(rng: Generator, hidden: _Hidden, mean: sp.csr_matrix) -> np.ndarray:
     return np.minimum(counts, 1) if rng.random() < 0.7 else counts
 
 
-def _measurements(rng: Generator, hidden: _Hidden, mean: sp.csr_matrix, wide: bool) -> np.ndarray:
-    """A dense embedding, or a narrow table with skewed, binary and useless columns."""
+def _measurements(rng: Generator, hidden: _Hidden, mean: sp.csr_matrix, kind: str) -> np.ndarray:
+    """A dense embedding, or a narrow table with skewed, binary and useless columns.
+
+    A table of "clues" tells of the neighbours' classes, and little of the node's own.
+    """
+    wide = kind == "embedding"
     n, width = len(hidden.label), int(_log_uniform(rng, *((48, 300) if wide else (2, 40))))
     own = np.eye(hidden.label.max() + 1)[hidden.label]
     nuisance = rng.normal(size=(n, rng.integers(2, 30)))
     causes = [hidden.position, own, _field(rng, mean, 12), nuisance, mean @ own]
     strength = rng.uniform([0.2, 0, 0, 0.2, 0], [1.5, 0.8, 1, 1, 0.2])
-    if rng.random() < (0.1 if wide else 0.25):
-        strength = strength[::-1] * [0.3, 0.3, 0.3, 1, 1.5]  # they tell of the neighbours instead
+    if kind == "clues":
+        strength = strength[::-1] * [0.3, 0.1, 0.1, 0.7, 1.5]
     x = sum(
         scale * _standard(cause) @ rng.normal(size=(cause.shape[1], width)) / cause.shape[1] ** 0.5
         for scale, cause in zip(strength, causes, strict=True)
@@ -204,9 +225,9 @@ def _measurements(rng: Generator, hidden: _Hidden, mean: sp.csr_matrix, wide: bo
         x = _standard(np.maximum(x, 0) @ rng.normal(size=(width, width)))
     x = x + rng.normal(size=(n, width)) * _log_uniform(rng, *((0.4, 3) if wide else (0.1, 1.5)))
     if not wide:
-        x, kind = _standard(x), rng.integers(6, size=width)
+        x, form = _standard(x), rng.integers(6, size=width)
         x = np.select(
-            [kind == 0, kind == 1, kind == 2],
+            [form == 0, form == 1, form == 2],
             [np.exp(x * 1.5), x > rng.normal(size=width), rng.normal(size=x.shape)],
             x,
         )

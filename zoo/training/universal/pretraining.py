@@ -14,7 +14,8 @@ from tqdm import tqdm
 from zoo.architectures.universal.mixer import Mixer
 from zoo.architectures.universal.network import Universal
 from zoo.errors import ZooError, unknown
-from zoo.model import Model, create
+from zoo.making import create
+from zoo.model import Model
 from zoo.nn.checks import check_count
 from zoo.training.feeds import Batch
 from zoo.training.fitting import curves

@@ -24,7 +24,8 @@ from zoo.large.cutting import check_parts, cut
 from zoo.large.lazy import LazyInputs
 from zoo.large.needs import Needs
 from zoo.large.shelf import row_blocks
-from zoo.model import Model, as_model, check_data, create
+from zoo.making import as_model, create
+from zoo.model import Model, check_data
 from zoo.nn.linear import dense
 from zoo.nn.sparse import Sparse
 from zoo.training.fitting import prepare, resolved, source_of

@@ -19,7 +19,8 @@ from zoo.large.lazy import LazyInputs
 from zoo.large.needs import Needs, output_width
 from zoo.large.shelf import Rows
 from zoo.large.way import Way, one_filter
-from zoo.model import Model, create, load
+from zoo.making import create, load
+from zoo.model import Model
 from zoo.nn.inputs import Inputs
 from zoo.training.evaluation import scores
 from zoo.training.feeds import Feed, WholeGraph
