@@ -53,7 +53,7 @@ ABLATIONS = {
         },
     ),
     "PC-Conv": (
-        ("pcnet-cora", "pcnet-texas"),
+        ("pcnet-cora", "pcnet-chameleon-filtered"),
         {
             "without the heat kernel": {"t": 0.0},
             **{f"order {n}": {"order": n} for n in (1, 2, 10)},
@@ -87,7 +87,8 @@ as small as Cornell, Texas and Wisconsin, that flatters any search.
 the checkpoint's recipe without its heat kernel (PCNet) or without gPool (Graph U-Net), not retuned.
 Published figures are given where their source was checked. Their protocols differ: the Graph U-Nets
 code reports the best test epoch of each fold. The original Chameleon and Squirrel hold duplicate
-nodes, which inflate every score; the filtered versions do not.
+nodes, which inflate every score; the filtered versions do not. On Cornell, Texas and Wisconsin the
+learned filter stays near the identity, and the gain over the MLP comes from the training settings.
 """
 
 

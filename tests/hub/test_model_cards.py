@@ -311,3 +311,11 @@ def test_users_text_stays_text(text):
         )
     words = shlex.split(blocks(card, "sh")[0])
     assert words[2:4] == [markdown.visible(f"./{text}"), "--edges"]
+
+
+@pytest.mark.parametrize(
+    ("select", "phrase"), [("loss", "epoch was chosen on validation"), ("last", "the last epoch")]
+)
+def test_the_card_says_which_epoch_was_kept(select, phrase):
+    card = render(replace(config_of(), recipe={"training": {"select": select}}), "x")
+    assert phrase in card

@@ -76,7 +76,7 @@ def shapes(
         if size is not None or not optional:
             check_count(name, size, 1, MAX_WEIGHTS)
     check_choice("task", task, "node", "graph")
-    kind = ARCHITECTURES.get(architecture)  # a name may be registered again
+    kind: Any = ARCHITECTURES.get(architecture)  # a name may be registered again
     blueprint = json.dumps([architecture, in_feats, num_classes, options, task], default=_python)
     return dict(_shapes(kind, blueprint))
 
