@@ -206,12 +206,13 @@ def store(name, architecture, action):
 def share(name, architecture, action):
     """PyG's own checkpoint folder: weights, a config and a card, but no checksum."""
     data = _loaded(name)
-    model = Shareable(name, architecture, {"in_feats": data.num_features, "classes": data.classes})
+    sizes = {"in_feats": data.num_features, "classes": data.classes}
+    model = Shareable(name, architecture, sizes)
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
         if action == "save":
             return repeat(lambda: model.save_pretrained(folder))
-        return repeat(lambda: Shareable.from_pretrained(folder))
+        return repeat(lambda: Shareable.from_pretrained(folder, **sizes))
 
 
 def read(path):
