@@ -64,7 +64,7 @@ def test_fit_goes_on_to_the_same_weights(architecture, options, settings, killed
     assert [file.name for file in tmp_path.iterdir()] == ["fit.state.safetensors"]
 
 
-@pytest.mark.parametrize("step", [10, 30, 54])
+@pytest.mark.parametrize("step", [4, 12, 30])
 def test_finetune_goes_on_from_any_point_of_its_race(step, killed, tmp_path):
     source = fitted(communities(width=7))
     killed(lambda: zoo.finetune(source, DATA, epochs=32, patience=0, state=tmp_path), step)

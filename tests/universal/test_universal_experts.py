@@ -99,3 +99,10 @@ def test_the_projection_reads_sparse_and_dense_features_alike(communities):
         assert torch.allclose(projection(features), fitted, atol=1e-4)
         grams.append(fitted @ fitted.T)
     assert torch.allclose(*grams, atol=1e-3)
+
+
+def test_rows_that_differ_by_rounding_teach_nothing():
+    generator = torch.Generator().manual_seed(0)
+    x, targets = 1e-5 * torch.randn(30, 8, generator=generator), torch.eye(3).repeat(10, 1) - 1 / 3
+    weights, held_out = experts.ridge(x - x.mean(0), targets)
+    assert not weights.any() and not held_out.any()

@@ -21,6 +21,8 @@ from zoo.architectures.universal.context import Context
 # In units of the mean squared row length.
 PENALTIES = torch.tensor([0.003, 0.03, 0.1, 0.3, 1, 3, 10, 100])
 NEIGHBOURS = 16
+# Labelled rows this close together differ by rounding alone, and a fit to them would be noise.
+_SAME = 1e-3
 # The distances that one expert may compute: nodes times the labelled rows they are compared with.
 _PAIRS = 1 << 27
 
@@ -35,6 +37,8 @@ def ridge(x: Tensor, targets: Tensor, scale: Tensor | float = 1.0) -> tuple[Tens
         The weights, and the leave-one-out predictions.
     """
     (m, width), classes = x.shape, targets.shape[1]
+    if x.square().sum() < m * _SAME**2:
+        return x.new_zeros(width, classes), torch.zeros_like(targets)
     if m <= width:
         values, left = spectrum(x @ x.T)
     else:
