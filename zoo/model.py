@@ -175,7 +175,7 @@ class Model(nn.Module):
 
     @contextmanager
     def running(self, way: Way) -> Iterator[None]:
-        """For a while, `probabilities` and `embeddings`, and so `evaluate`, run in this way."""
+        """For a while, `probabilities` and `embeddings` run in this way."""
         way.check(self.config, self.network)
         before = current.set(way)
         try:

@@ -18,10 +18,7 @@ from zoo.training.loop import History, Trainer
 from zoo.training.settings import Training
 
 _STEP_ROWS, _EPOCH_ROWS = 512, 16_384
-_TRUSTS = (1.0, 0.75, 0.5, 0.25)
-# The validation rows also chose the stored experts' epoch, and so flatter them. A blend replaces
-# the context's own prediction only if it wins on them by this many standard errors.
-_MARGIN = 2.0
+_TRUSTS = (1.0, 0.75, 0.5, 0.25)  # a tie on the validation rows goes to the first
 
 
 class Distiller(Trainer):
@@ -57,10 +54,8 @@ class Distiller(Trainer):
         with torch.no_grad():
             stored = self.network(*self.val.arguments).softmax(1)
         blends = torch.stack([stored.lerp(self.from_context, trust) for trust in _TRUSTS])
-        right = (blends.argmax(2) == self.val.targets).float()
-        change = right - right[0]
-        gain = change.sum(1) - _MARGIN * change.abs().sum(1).sqrt()
-        self.model.universal.trust.fill_(_TRUSTS[int(gain.argmax())])
+        right = (blends.argmax(2) == self.val.targets).sum(1)
+        self.model.universal.trust.fill_(_TRUSTS[int(right.argmax())])
         return history
 
 
