@@ -1,1 +1,1 @@
-"""Cards of the bundled checkpoints. `python -m zoo.checkpoint.bundled` generates them."""
+"""Cards of the bundled checkpoints. `python -m zoo.checkpoint.card` generates them."""

@@ -5,6 +5,7 @@ import configparser
 import os
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -29,8 +30,11 @@ LAYERS = [
 ]
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imports(path, for_types=True):
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    if not for_types:
+        tree.body = [part for part in tree.body if "if TYPE_CHECKING" not in ast.unparse(part)]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -47,6 +51,19 @@ def test_imports_point_one_way():
             if top == "zoo" and rest != "__version__":
                 assert depth[rest.partition(".")[0] or "cli"] >= own, f"{path} imports {name}"
             assert top != "torch_geometric"
+
+
+def test_no_module_imports_itself_through_others():
+    paths = {
+        ".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in ROOT.glob("zoo/**/*.py")
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    needs = {
+        own: {name if name in paths else name.rpartition(".")[0] for name in imports(path, False)}
+        for own, path in paths.items()
+    }
+    order = list(TopologicalSorter(needs).static_order())  # raises on a cycle, and names it
+    assert order.index("zoo.nn.operator") < order.index("zoo.model") < order.index("zoo.cli")
 
 
 def test_every_package_is_listed_for_the_wheel():

@@ -31,8 +31,8 @@ class InContextModel(Model):
     their prediction with the one from whatever labels the data has.
     """
 
-    def __init__(self, config: Config) -> None:
-        super().__init__(config)
+    def __init__(self, config: Config, state: dict[str, Tensor] | None = None) -> None:
+        super().__init__(config, state)
         if self.network is None:
             self.rebuild()
 
@@ -108,14 +108,14 @@ class InContextModel(Model):
             adjacency, features = self.inputs(data).to(self.device)
             if self.encoding is not None and self.encoding.kind == "structure":
                 features = None
-            return Views(Hops.of(adjacency, self.config.directed), features)
+            return Views(Hops.of(adjacency, self.config.directed), features, self.universal.amounts)
         encoding = Encoding.fit(data)
         if encoding.kind != "structure":
             features = as_features(encoding.transform(data), count, self._place)
         directed = bool(data.directed)
         reading = "directed" if directed else "undirected"
         adjacency = Adjacency.of(data.graph, data.edge_weight, reading, self.device)  # type: ignore[arg-type]
-        return Views(Hops.of(adjacency, directed), features)
+        return Views(Hops.of(adjacency, directed), features, self.universal.amounts)
 
     def from_context(self, views: Views, targets: Tensor, num_classes: int) -> Tensor:
         if not (targets >= 0).any():

@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 import numpy as np
-import torch
 
 from zoo.architectures import registry
 from zoo.checkpoint import folder as folders
@@ -55,11 +54,8 @@ def load(
                 f"The weights of {source} do not fit its config: for {name!r} the config asks "
                 f"for {wanted} and the file holds {held}."
             )
-    with torch.random.fork_rng(devices=[]):
-        model = _kind(config.architecture)(config)
-    model.built.load_state_dict(state)
-    model.mark_scored()
-    return model.to(place).eval()
+    model = _kind(config.architecture)(config, state).eval()
+    return model if place == model.device else model.to(place)
 
 
 def as_model(source: Model | str | os.PathLike[str]) -> Model:

@@ -31,7 +31,7 @@ from zoo.large.shelf import Rows
 from zoo.large.way import Way, current
 from zoo.nn.adjacency import CPU, Adjacency
 from zoo.nn.inputs import Inputs
-from zoo.nn.linear import Features, as_features
+from zoo.nn.linear import Features, as_features, undrawn
 
 
 class Model(nn.Module):
@@ -43,7 +43,7 @@ class Model(nn.Module):
         encoding: how features become the network's input; None until `fit`.
     """
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, state: dict[str, Tensor] | None = None) -> None:
         super().__init__()
         self.network: Network | None = None
         # Follows `.to()`, so that a network built later lands in the same place.
@@ -51,8 +51,16 @@ class Model(nn.Module):
         self.register_buffer("_place", torch.empty(0), persistent=False)
         self._drawn: list[float] = []
         self.configure(config)
-        if config.in_feats is not None and config.num_classes is not None:
+        if state is not None:
+            self._restore(state)
+        elif config.in_feats is not None and config.num_classes is not None:
             self.rebuild()
+
+    def _restore(self, state: dict[str, Tensor]) -> None:
+        with torch.random.fork_rng(devices=[]), undrawn():
+            self.network = registry.build(*_blueprint(self.config))
+        self.network.load_state_dict(state)
+        self.mark_scored()
 
     def configure(self, config: Config) -> None:
         self.config = config
@@ -142,6 +150,10 @@ class Model(nn.Module):
     def classes(self) -> list[Any]:
         return self.config.classes or list(range(self.config.num_classes or 0))
 
+    def targets(self, data: Data) -> Tensor:
+        """The data's labels as positions in `classes`; arbitrary at rows that have none."""
+        return torch.tensor([self.classes.index(name) for name in data.classes])[data.targets]
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the config, the weights and the card: all of them, or none."""
         state = {
@@ -151,7 +163,9 @@ class Model(nn.Module):
         config = self.config
         if config.results is not None and not self._as_scored():
             config = replace(config, results=None)
-        self.config = folders.write(folder, config, state)
+        from zoo.checkpoint.card import render  # loading needs no templates
+
+        self.config = folders.write(folder, config, state, render)
 
     def mark_scored(self) -> None:
         """Ties the config's results to the present weights; other weights save without them."""

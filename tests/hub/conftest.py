@@ -9,6 +9,7 @@ from loopback_hub import WRITER, Hub
 
 import zoo
 from zoo.checkpoint import bundled, folder
+from zoo.checkpoint.card.__main__ import write_cards
 
 
 @pytest.fixture(autouse=True)
@@ -107,9 +108,7 @@ def small_zoo(trained, tmp_path, monkeypatch):
     root = tmp_path / "package"
     monkeypatch.setattr(bundled, "_root", lambda name: root / name)
     for name, model in zip(("pcnet-one", "pcnet-two"), trained, strict=True):
-        folder.write(
-            bundled.checkpoint_path(name), model.config, model.network.state_dict(), card=False
-        )
+        folder.write(bundled.checkpoint_path(name), model.config, model.network.state_dict())
     bundled.cards_root().mkdir()
-    bundled.write_cards()
+    write_cards()
     return root

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 import zoo
 from zoo.checkpoint import folder
+from zoo.checkpoint.card import render
 from zoo.checkpoint.config import Config
 
 CONFIG = Config("mine", {}, in_feats=2, num_classes=2)
@@ -17,7 +18,7 @@ FILES = ["README.md", "config.json", "model.safetensors"]
 
 
 def save(path, value):
-    return folder.write(path, CONFIG, {"w": torch.full((3,), float(value))})
+    return folder.write(path, CONFIG, {"w": torch.full((3,), float(value))}, render)
 
 
 def value_in(path):
@@ -31,7 +32,7 @@ def contents(path):
 def test_round_trip_of_awkward_tensors(tmp_path):
     w = torch.arange(6.0).reshape(2, 3)
     state = {"w": w, "tied": w, "turned": w.T, "empty": torch.ones(0), "count": torch.tensor(3)}
-    config = folder.write(tmp_path / "new" / "deep", CONFIG, state)
+    config = folder.write(tmp_path / "new" / "deep", CONFIG, state, render)
     found, tensors = folder.read(tmp_path / "new" / "deep")
     assert found == config and tensors.keys() == state.keys()
     assert all(torch.equal(tensors[name], state[name]) for name in state)

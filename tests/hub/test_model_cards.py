@@ -17,6 +17,7 @@ import zoo
 from zoo.architectures import registry
 from zoo.checkpoint import bundled
 from zoo.checkpoint.card import markdown, render
+from zoo.checkpoint.card.__main__ import write_cards
 from zoo.checkpoint.card.methods import METHODS
 from zoo.checkpoint.config import Config, Results, Source
 from zoo.checkpoint.folder import read_config
@@ -61,7 +62,7 @@ def test_bundled_cards_agree_with_their_configs():
     assert sorted(file.stem for file in bundled.cards_root().glob("*.md")) == names
     for name in names:
         path, card = bundled.checkpoint_path(name), bundled.card_path(name).read_text("utf-8")
-        assert card == render(read_config(path), name), "run python -m zoo.checkpoint.bundled"
+        assert card == render(read_config(path), name), "run python -m zoo.checkpoint.card"
         assert {file.name for file in path.iterdir()} == {"config.json", "model.safetensors"}
         assert ModelCard(card).data.pipeline_tag == "graph-ml"
 
@@ -88,7 +89,7 @@ def test_regenerating_follows_the_configs(small_zoo):
     path = bundled.checkpoint_path("pcnet-one")
     (path / "config.json").write_text(replace(read_config(path), results=RUNS).to_json())
     (bundled.checkpoint_path("pcnet-two") / "config.json").unlink()
-    bundled.write_cards()
+    write_cards()
     after = bundled.card_path("pcnet-one").read_text()
     assert after != before and not bundled.card_path("pcnet-two").exists()
     commands = [shlex.split(line, comments=True) for line in blocks(after, "sh")[-1].splitlines()]

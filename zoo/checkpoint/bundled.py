@@ -1,9 +1,9 @@
-"""The checkpoints and cards that ship with the package. Run it to regenerate the cards."""
+"""The checkpoints and cards that ship with the package."""
 
 from importlib.util import find_spec
 from pathlib import Path
 
-from zoo.checkpoint.folder import CONFIG, read_config
+from zoo.checkpoint.folder import CONFIG
 
 
 def list_models() -> list[str]:
@@ -27,26 +27,9 @@ def card_path(name: str) -> Path:
     return cards_root() / f"{name}.md"
 
 
-def write_cards() -> None:
-    """Rewrites every bundled card from its config, and removes cards that have no checkpoint."""
-    from zoo.checkpoint.card import render
-
-    names = list_models()
-    for name in names:
-        card = render(read_config(checkpoint_path(name)), name)
-        card_path(name).write_bytes(card.encode())
-    for file in cards_root().glob("*.md"):
-        if file.stem not in names:
-            file.unlink()
-
-
 def _root(name: str) -> Path:
     """A folder at the top of a checkout, which a wheel installs as the package `zoo_<name>`."""
     top = Path(__file__).resolve().parents[2]
     checkout = (top / "setup.cfg").is_file() and (top / name).is_dir()
     spec = None if checkout else find_spec(f"zoo_{name}")
     return Path(spec.origin).parent if spec and spec.origin else top / name
-
-
-if __name__ == "__main__":
-    write_cards()

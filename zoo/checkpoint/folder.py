@@ -10,7 +10,7 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -37,17 +37,17 @@ def write(
     folder: str | os.PathLike[str],
     config: Config,
     state: Mapping[str, "Tensor"],
-    *,
-    card: bool = True,
+    card: Callable[[Config, str], str] | None = None,
 ) -> Config:
-    """Saves a checkpoint, and returns its config with the weights' hash filled in."""
-    from zoo.checkpoint.card import render
+    """Saves a checkpoint, and returns its config with the weights' hash filled in.
 
+    `card` makes the card from that config and the name by which it is loaded.
+    """
     path = Path(folder).expanduser()
     weights = _serialise(state)
     config = replace(config, weights_sha256=hashlib.sha256(weights).hexdigest())
     config = Config.from_json(config.to_json().encode())  # never write what could not be read
-    text = render(config, f"./{path.resolve().name}") if card else None
+    text = card(config, f"./{path.resolve().name}") if card else None
     check_target(path)
     created = not path.exists()
     try:

@@ -31,7 +31,7 @@ def require(condition: Any, what: str) -> None:
 
 def build(kind: Any, value: Any, where: str = "") -> Any:
     """Parsed JSON as the annotated type `kind`. `where` is its dotted path, for messages."""
-    if kind is Any:
+    if kind is Any or (type(value) is kind and kind in (str, float, bool)):
         return value
     origin, inner = get_origin(kind) or kind, get_args(kind)
     if origin is UnionType:

@@ -48,6 +48,8 @@ def _named(source: str, revision: str | None) -> Location:
     for prefix in HUB_PREFIXES:
         if source.startswith(prefix):
             return _repository(source.removeprefix(prefix).rstrip("/"), revision)
+    if _looks_like_path(source) and not source.startswith(BUNDLED_PREFIX):
+        return _folder(source)
     names = bundled.list_models()
     if source.startswith(BUNDLED_PREFIX):
         name = source.removeprefix(BUNDLED_PREFIX)
@@ -59,7 +61,7 @@ def _named(source: str, revision: str | None) -> Location:
         _refuse_shadow(source)
         return Location("bundled", source)
     first, *rest = source.split("/")
-    if os.path.isdir(first) or os.path.lexists(source) or _looks_like_path(source):
+    if os.path.isdir(first) or os.path.lexists(source):
         return _folder(source)
     if rest or namespace:
         return _repository(source, revision)

@@ -13,8 +13,10 @@ import torch
 from zoo.data import splits
 from zoo.data.fingerprints import Digest
 from zoo.data.graphs import unpack
+from zoo.data.inference import plan_columns
 from zoo.data.labels import as_series, encode_labels
 from zoo.data.matrices import as_matrix, first_infinite
+from zoo.data.summary import summarize
 from zoo.errors import ZooError, unknown
 
 _PARTS = ("train", "val", "test")
@@ -306,9 +308,6 @@ class Data:
 
     def summary(self) -> str:
         """A few lines on the size, the columns and how they are used, and the classes."""
-        from zoo.data.inference import plan_columns
-        from zoo.data.summary import summarize
-
         return summarize(self, plan_columns(self, strict=False))
 
     def __repr__(self) -> str:

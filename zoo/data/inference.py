@@ -1,8 +1,10 @@
 """Decides what each column of a training table is, and which are no features at all."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,12 @@ import pyarrow as pa
 
 from zoo.data import cells
 from zoo.data.columns import Column, dates, distinct, words
-from zoo.data.data import Data
 from zoo.data.labels import PART_NAMES
 from zoo.data.tables import find_column, is_code
 from zoo.errors import ZooError
+
+if TYPE_CHECKING:
+    from zoo.data.data import Data
 
 MAX_CATEGORIES = 1000
 MAX_WORDS = 2000

@@ -1,13 +1,18 @@
 """A few lines that tell a user how their data was understood."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from zoo.data.columns import Column
-from zoo.data.data import Data
 from zoo.data.inference import Plan
+
+if TYPE_CHECKING:
+    from zoo.data.data import Data
 
 _HOMOPHILY_SAMPLE = 1_000_000
 _UNITS = {

@@ -1,6 +1,9 @@
 """Node features, dense or sparse, and the linear map that reads either."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +13,18 @@ from zoo.nn.dropout import dropout, keep_mask
 from zoo.nn.sparse import Sparse
 
 Features = Tensor | Sparse
+
+_drawing = ContextVar("drawing", default=True)
+
+
+@contextmanager
+def undrawn() -> Iterator[None]:
+    """For a while a new `Linear` draws no weights, since saved ones will overwrite them."""
+    before = _drawing.set(False)
+    try:
+        yield
+    finally:
+        _drawing.reset(before)
 
 
 def as_features(feat: Features, num_nodes: int, like: Tensor) -> Features:
@@ -51,8 +66,8 @@ class Linear(nn.Module):
         self, in_feats: int, out_feats: int, *, bias: bool = True, dropout: float = 0.0
     ) -> None:
         super().__init__()
-        bound = math.sqrt(6 / (in_feats + out_feats))
-        self.weight = nn.Parameter(torch.empty(in_feats, out_feats).uniform_(-bound, bound))
+        weight, bound = torch.empty(in_feats, out_feats), math.sqrt(6 / (in_feats + out_feats))
+        self.weight = nn.Parameter(weight.uniform_(-bound, bound) if _drawing.get() else weight)
         self.bias = nn.Parameter(torch.zeros(out_feats)) if bias else None
         self.dropout = dropout
 
@@ -64,6 +79,8 @@ class Linear(nn.Module):
         if self.training and self.dropout:
             if isinstance(x, Sparse):
                 x = Sparse(x.pattern, dropout(x.entries(), self.dropout))
+            elif not x.is_cpu:
+                x = dropout(x, self.dropout)
             else:
                 # Scaling the weights in place of the rows saves a pass over the rows.
                 x, weight = x * keep_mask(x, self.dropout), weight / (1 - self.dropout)
