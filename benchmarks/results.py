@@ -8,13 +8,13 @@ python -m benchmarks.results ablate           first run the ablations that are n
 import json
 import re
 import statistics
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import zoo
 from zoo.checkpoint import bundled, folder
+from zoo.checkpoint.card.__main__ import write_cards
 from zoo.checkpoint.card.scores import metric_title, spread
 from zoo.training.recipe import read_recipe
 
@@ -76,8 +76,9 @@ the test rows have seen more than one recipe:
 
 | Recipes scored on test rows | Checkpoints |
 | --- | --- |
-| 3 | PCNet on Chameleon, filtered Chameleon, Citeseer, Cornell and Wisconsin |
-| 2 | PCNet on Actor, Squirrel, filtered Squirrel, Texas and Tolokers |
+| 4 | PCNet on Chameleon and filtered Chameleon |
+| 3 | PCNet on Actor, Citeseer, Cornell, filtered Squirrel and Wisconsin |
+| 2 | PCNet on Squirrel, Texas and Tolokers |
 | 2 | Graph U-Net on Citeseer, COLLAB, NCI1 and PROTEINS |
 
 The splits of a dataset overlap, so one split's validation rows are another's test rows. On graphs
@@ -89,12 +90,15 @@ Published figures are given where their source was checked. Their protocols diff
 code reports the best test epoch of each fold. The original Chameleon and Squirrel hold duplicate
 nodes, which inflate every score; the filtered versions do not. On Cornell, Texas and Wisconsin the
 learned filter stays near the identity, and the gain over the MLP comes from the training settings.
+On Actor and the two filtered graphs, part of the score comes from a branch beside the filters, which
+reads degrees and how many words a page has. On Chameleon, training also imitates `pcnet-universal`,
+which reads the same training labels; the card gives the score without that.
 """
 
 
 def train(name):
     model = zoo.train(name, runs=read_recipe(name).runs, compare=True)
-    folder.write(ROOT / "checkpoints" / name, model.config, model.network.state_dict(), card=False)
+    folder.write(ROOT / "checkpoints" / name, model.config, model.network.state_dict())
 
 
 def ablate():
@@ -178,7 +182,7 @@ def main(command=None, *names):
         ablate()
     elif command is not None:
         sys.exit(__doc__)
-    subprocess.run([sys.executable, "-m", "zoo.checkpoint.bundled"], check=True)
+    write_cards()
     configs, readme = trained(), ROOT / "README.md"
     (ROOT / "docs/results.md").write_text(page(configs), "utf-8")
     text = re.sub(

@@ -34,7 +34,7 @@ BINS = 15
 # Small graphs of different families, to fine-tune the per-dataset checkpoints on.
 TARGETS = {"cora": "20 a class", "wisconsin": "half", "chameleon-filtered": "half"}
 GRAPH_TARGET = "mutag"
-TARGET_SPLITS = {"cora": 1, "wisconsin": 4, "chameleon-filtered": 2, "mutag": 5}
+TARGET_SPLITS = {"cora": 2, "wisconsin": 10, "chameleon-filtered": 3, "mutag": 10}
 FAMILIES = ({"cora", "citeseer"}, {"texas", "cornell", "wisconsin"}, {"chameleon", "squirrel"})
 
 Jobs = Iterator[tuple[str, str | None, Callable[[], dict]]]  # key, hash of the weights, work

@@ -52,6 +52,22 @@ def test_the_same_width_is_not_the_same_columns():
     assert not names & {"layers.0.linears.0.weight", "head.weight"}
 
 
+def test_on_new_columns_a_long_run_starts_from_loosened_layers(notes):
+    model, name = source(**STACK), "layers.1.linears.0.weight"
+    with torch.no_grad():
+        old = model.network.get_parameter(name)
+        length = old.norm()
+        old.copy_(ref.randn(*old.shape, seed=5) * 100)
+    data = ref.communities(width=5)
+    new = zoo.finetune(model, data, epochs=100, lr=0).network.get_parameter(name)
+    assert torch.cosine_similarity(old.flatten(), new.flatten(), 0).item() == pytest.approx(
+        0.6, abs=0.05
+    )
+    assert new.norm().item() == pytest.approx(length.item(), rel=0.15)
+    assert "blended with random weights: layers.*.linears.*.weight (2)" in notes.text
+    assert name in kept(model, zoo.finetune(model, data, epochs=99, lr=0))
+
+
 def test_columns_and_classes_are_kept_by_name(notes):
     model = source(data=table("pqrs"))
     tuned = zoo.finetune(model, table("tsqp", "bcz"), epochs=1, lr=0)

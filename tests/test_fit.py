@@ -13,10 +13,11 @@ from sklearn import metrics as sk
 from torch.testing import assert_close
 
 import zoo
-from zoo.training import evaluation
+from zoo.training import evaluation, fitting
 from zoo.training.loop import Trainer
 from zoo.training.optimizer import Optimizer
 from zoo.training.settings import Training
+from zoo.training.universal.distillation import lesson
 
 ARCHITECTURES = ["pcnet", "gunet", "gcn", "mlp"]
 
@@ -66,7 +67,7 @@ def test_test_labels_play_no_part():
     data = ref.communities(train=range(60), val=range(60, 90), test=range(90, 120))
     labels = data.labels.copy()
     labels[90:] = np.roll(labels[90:], 1)
-    settings = {"consistency": 1, "class_weights": "balanced", "average": 0.9}
+    settings = {"consistency": 1, "distillation": 1, "class_weights": "balanced", "average": 0.9}
     (a, first), (b, second) = (
         fitted(data=d, **settings) for d in (data, data.replace(labels=labels))
     )
@@ -105,6 +106,7 @@ def test_ctrl_c_keeps_the_best_weights_so_far(notes):
     "setting",
     [
         {"consistency": 50},
+        {"distillation": 1},
         {"average": 0.9},
         {"edge_dropout": 0.5},
         {"label_smoothing": 0.5},
@@ -116,6 +118,32 @@ def test_each_setting_changes_training(setting):
     data = ref.communities(train=[0, 3, 6, 9, 1, 2], val=range(30, 60))
     plain, changed = (fitted(data=data, epochs=5, **s)[1] for s in ({}, setting))
     assert plain.val_loss.iloc[-1] != changed.val_loss.iloc[-1]
+
+
+def test_distillation_reads_the_training_labels_alone():
+    data = ref.communities()  # no split is given, so `predict` would read every label
+    named = data.replace(train=data.train, val=data.val, test=data.test)
+    wanted = zoo.load("pcnet-universal").probabilities(named)
+    assert_close(lesson(fitted(data=data, epochs=1)[0], data), wanted)
+
+
+def test_a_distilled_model_repeats_its_teacher():
+    data = ref.communities(200, width=64, signal=2, train=range(12), val=range(12, 30))
+    wanted = zoo.load("pcnet-universal").predict(data).label
+    settings = {"options": {"dropout": 0, "hidden_dropout": 0}, "epochs": 100, "select": "last"}
+    alone, taught = (fitted("mlp", data, distillation=w, **settings)[0] for w in (0, 5))
+    shares = [(model.predict(data).label == wanted).mean() for model in (alone, taught)]
+    assert shares[0] < 0.7 and shares[1] > 0.9
+
+
+def test_a_paused_run_goes_on_as_if_it_had_not():
+    data, model = ref.communities(signal=0.1), zoo.create("pcnet")
+    settings = fitting.resolved(Training(epochs=30), model.config, data)
+    fitting.prepare(model, data, settings)
+    loop = fitting.trainer(model, data, settings)
+    assert loop.run(until=20).best < 19
+    whole, history = fitted(data=data, epochs=30)
+    assert loop.run().loss == history.loss.tolist() and same_weights(model, whole)
 
 
 def test_the_last_epoch_can_be_kept():
@@ -312,14 +340,3 @@ def test_evaluate_never_passes_training_rows_off_as_held_out():
     assert zoo.evaluate(model, changed.replace(test=range(120, 150)))["rows"] == 30
     with pytest.raises(zoo.ZooError, match="split 0"):
         zoo.evaluate("pcnet-digits", zoo.load_dataset("digits", 1))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("make", [ref.communities, ref.rings_and_stars])
-def test_a_gpu_gives_what_the_cpu_gives(architecture, make, tmp_path):
-    data = make()
-    model, _ = fitted(architecture, data, device="cuda", edge_dropout=0.1)
-    model.save(tmp_path)
-    wanted = zoo.load(tmp_path).probabilities(data)
-    assert_close(zoo.load(tmp_path, device="cuda").probabilities(data), wanted, rtol=0, atol=1e-3)

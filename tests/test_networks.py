@@ -20,6 +20,7 @@ MODELS = {
     "pcnet-stack": ("pcnet", STACK | {"skip": "max", "norm": "l2", "directed": True}),
     "pcnet-skips": ("pcnet", STACK | {"skip": "sum", "norm": "batch", "root": True, "stem": True}),
     "pcnet-local": ("pcnet", STACK | {"direction": "reverse", "local": 0.4, "directed": True}),
+    "pcnet-amounts": ("pcnet", STACK | {"local": 0.4, "amounts": True}),
     "gunet": ("gunet", {"ratios": [0.5] * 4}),
     "gunet-concat": ("gunet", {"skip": "concat", "directed": True, "residual": True}),
     "gcn": ("gcn", {}),
@@ -97,13 +98,18 @@ def branches_by_hand(net, a, x):
     own = torch.stack([a.sum(1), a.sum(0), a.sum(0) + a.sum(1)], 1).log1p()
     spread = (both @ own**2 - (both @ own) ** 2 + 0.01).sqrt()
     figures = [own, inward @ own, outward @ own, both @ own, both @ both @ own, spread]
+    if net.options.amounts:
+        count, looped = (x != 0).sum(1, keepdim=True).double().log1p(), a + torch.eye(len(a))
+        figures += [count, *(m @ count / m.sum(1, keepdim=True) for m in (looped, looped.T))]
     return h, (net.local.degrees(torch.cat(figures, 1)) + x @ net.local.own.weight).relu()
 
 
 @given(ref.graphs())
-def test_the_local_branch_is_blended_in(case):
+@pytest.mark.parametrize("amounts", [False, True])
+def test_the_local_branch_is_blended_in(amounts, case):
     graph, weight, x, a = read_as_arcs(case)
-    model = make("pcnet", **STACK, direction="forward", local=0.25).double()
+    x = x.relu()
+    model = make("pcnet", **STACK, direction="forward", local=0.25, amounts=amounts).double()
     net = model.network
     stack, local = branches_by_hand(net, a, x)
     wanted = (0.75 * stack + 0.25 * local) @ net.head.weight + net.head.bias

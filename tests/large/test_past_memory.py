@@ -217,6 +217,7 @@ def test_evaluate_runs_in_the_way_asked_for(notes):
         ({"hops": True, "parts": 2}, "one of hops and parts"),
         ({"hops": True, "edge_dropout": 0.1}, "cannot drop edges"),
         ({"parts": 2, "consistency": 1.0}, "consistency=0"),
+        ({"hops": True, "distillation": 1.0}, "distillation=0"),
         ({"parts": 51}, "at most 50"),
         ({"parts": 0}, "parts must be"),
         ({"batch_nodes": 8}, "goes with hops"),

@@ -75,7 +75,7 @@ def test_a_deep_directed_pcnet_trains_and_embeds_as_in_one_process(pair, tmp_pat
         np.testing.assert_allclose(joint.config.history[curve], expected, rtol=1e-3, atol=1e-3)
     assert joint.config.data == alone.config.data
 
-    branched = fitted(data, options=options | {"local": 0.4}, **training)
+    branched = fitted(data, options=options | {"local": 0.4, "amounts": True}, **training)
     branched.save(tmp_path / "branched")
     namespaces.run(pair, "embed", tmp_path / "branched", *common, tmp_path / "rows.parquet")
     rows = pd.concat(pd.read_parquet(tmp_path / f"rows-{host}.parquet") for host in range(2))

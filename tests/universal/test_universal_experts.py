@@ -101,6 +101,20 @@ def test_the_projection_reads_sparse_and_dense_features_alike(communities):
     assert torch.allclose(*grams, atol=1e-3)
 
 
+@pytest.mark.parametrize("sparse", [False, True])
+def test_amounts_are_a_rows_length_and_the_rarity_of_its_words(sparse):
+    words = (torch.rand(50, 80, generator=torch.Generator().manual_seed(0)) < 0.1).float()
+    words[0] = 0
+    projection = Projection(80, 8)
+    rarity = projection.rarity.uniform_(1, 2)
+    projection.spread.fill_(1)
+    found = projection.amounts(Sparse.from_torch(words) if sparse else words)
+    sizes = words.asinh()
+    usual = (sizes @ rarity).sum() / sizes.sum()
+    wanted = [sizes.sum(1).log1p(), (sizes @ rarity + usual) / (sizes.sum(1) + 1)]
+    torch.testing.assert_close(found, torch.stack(wanted, 1))
+
+
 def test_rows_that_differ_by_rounding_teach_nothing():
     generator = torch.Generator().manual_seed(0)
     x, targets = 1e-5 * torch.randn(30, 8, generator=generator), torch.eye(3).repeat(10, 1) - 1 / 3

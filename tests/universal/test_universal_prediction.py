@@ -31,6 +31,20 @@ def test_it_uses_features_where_the_edges_say_nothing(universal, communities):
     assert accuracy(table, labels) > 0.85
 
 
+@pytest.mark.parametrize("vocabulary", [150, 2000], ids=["dense", "sparse"])
+def test_it_reads_how_long_a_text_is(universal, vocabulary):
+    rng, labels = np.random.default_rng(0), np.arange(300) % 3
+    words = (rng.random((300, vocabulary)) < 2 / vocabulary).astype(np.float32)
+    for row, label in zip(words, labels, strict=True):
+        row[rng.choice(vocabulary, 8 * 4**label, replace=False)] = 1
+    graph = dgl.graph(tuple(rng.integers(300, size=(2, 900))), num_nodes=300)
+    data = zoo.Data(graph, words, labels, train=KNOWN[:15], val=KNOWN[15:])
+    assert accuracy(universal.predict(data), labels) > 0.8
+    tuned = zoo.finetune(universal, data, epochs=1)
+    length = tuned.universal.carried(*tuned.inputs(data))[:, -6]
+    assert np.corrcoef(length, np.log1p(words.sum(1)))[0, 1] > 0.99
+
+
 def test_it_uses_direction_only_when_the_data_says_so(universal):
     rng = np.random.default_rng(0)
     labels, hubs = np.r_[np.arange(140) % 2, [-1] * 10], rng.integers(140, 150, size=140)

@@ -32,6 +32,12 @@ def test_fine_tuning_keeps_the_mixer_and_leaves_the_source(universal, tuned):
     assert tuned.config.results.shipped > 0.85
 
 
+@pytest.mark.parametrize("name", ["consistency", "distillation"])
+def test_a_second_loss_on_every_node_is_refused(universal, data, name):
+    with pytest.raises(zoo.ZooError, match=f"leave out {name}"):
+        zoo.finetune(universal, data, **{name: 1.0})
+
+
 def test_a_saved_model_predicts_on_a_new_graph_without_labels(tuned, communities, data, tmp_path):
     tuned.save(tmp_path / "model")
     loaded = zoo.load(tmp_path / "model")
@@ -62,11 +68,15 @@ def test_labels_on_a_new_graph_are_still_context(universal, communities):
     assert zoo.evaluate(model, zoo.Data(graph, None, labels, **SPLIT))["accuracy"] > 0.85
 
 
-def test_a_context_that_lacks_a_class_does_not_rule_it_out(tuned, communities):
+def test_a_context_that_lacks_a_class_does_not_rule_it_out(universal, communities):
+    graph, features, labels = communities(nodes=600)
+    tuned = zoo.finetune(universal, zoo.Data(graph, features, NAMES[labels]), epochs=40)
     graph, features, labels = communities(seed=5)
     known = np.where((np.arange(150) < 45) & (labels != 2), NAMES[labels], None)
     table = tuned.predict(zoo.Data(graph, features, known))
     assert (table["label"][labels == 2] == "cat").mean() > 0.8
+    stored = tuned.predict(zoo.Data(graph, features))
+    assert np.allclose(table["p_cat"][45:], stored["p_cat"][45:])
     assert np.allclose(table.iloc[:, 1:].sum(axis=1), 1)
 
 

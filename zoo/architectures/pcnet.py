@@ -11,7 +11,7 @@ from zoo.errors import ZooError
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.blockwise import blockwise
 from zoo.nn.checks import check_choice, check_count, check_number
-from zoo.nn.degrees import DEGREE_FIGURES
+from zoo.nn.degrees import AMOUNT_FIGURES, DEGREE_FIGURES, amount_figures
 from zoo.nn.dropout import dropout, keep_mask
 from zoo.nn.linear import Features, Linear, affine
 from zoo.nn.norms import BatchNorm
@@ -43,6 +43,7 @@ class Options(base.Options):
     skip: str = "none"  # "sum" adds each layer's input to it; "max" takes the peak over layers
     local: float = 0.0  # the share of a branch that reads a node's own features and degrees
     local_dropout: float = 0.8  # of the input features, in that branch
+    amounts: bool = False  # that branch also reads how many features a node and its neighbours have
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,6 +54,7 @@ class Options(base.Options):
         check_choice("skip", self.skip, "none", "sum", "max")
         check_choice("stem", self.stem, False, True)
         check_choice("root", self.root, False, True)
+        check_choice("amounts", self.amounts, False, True)
         check_number("local", self.local, 0, 1)
         check_number("local_dropout", self.local_dropout, 0, 1)
         if self.layers == 1 and (self.stem or self.root or self.local or self.skip != "none"):
@@ -113,16 +115,21 @@ class Local(nn.Module):
     def __init__(self, in_feats: int, options: Options) -> None:
         super().__init__()
         self.own = replace(options, dropout=options.local_dropout).linear(in_feats, bias=False)
+        self.amounts = options.amounts
+        figures = DEGREE_FIGURES + AMOUNT_FIGURES * options.amounts
         self.degrees = nn.Sequential(
-            BatchNorm(DEGREE_FIGURES, eps=0.01),
-            Linear(DEGREE_FIGURES, options.hidden),
+            BatchNorm(figures, eps=0.01),
+            Linear(figures, options.hidden),
             nn.ReLU(),
             options.linear(),
         )
         self.finish = options.finish()
 
     def forward(self, adjacency: Adjacency, feat: Features) -> Tensor:
-        return self.finish(self.degrees(adjacency.degree_figures) + self.own(feat))
+        figures = adjacency.degree_figures
+        if self.amounts:
+            figures = torch.cat([figures, amount_figures(adjacency.matrix, feat)], 1)
+        return self.finish(self.degrees(figures) + self.own(feat))
 
 
 class PCNet(base.Network):

@@ -37,4 +37,7 @@ def comparisons(recipe: Recipe, config: Config) -> dict[str, Recipe]:
         others["without gPool"] = replace(recipe, options=recipe.options | {"pool": False})
     elif recipe.architecture == "pcnet" and recipe.options.get("t") != 0:
         others["without the heat kernel"] = replace(recipe, options=recipe.options | {"t": 0.0})
+    if recipe.training.get("distillation"):
+        untaught = recipe.training | {"distillation": 0.0}
+        others["without distillation"] = replace(recipe, training=untaught)
     return others

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.architectures.registry import BUILT_IN
 from zoo.checkpoint.config import Config
 from zoo.checkpoint.sources import locate
 from zoo.data.data import Data
@@ -31,7 +32,8 @@ from zoo.training.universal.finetuning import adapt
 
 log = logging.getLogger("zoo")
 
-RACE_EPOCHS = 25  # or a quarter of a shorter run
+LONG_RUN = 100  # epochs. A shorter one has no time to refit loosened layers.
+RACE_EPOCHS = LONG_RUN // 4  # or a quarter of a shorter run
 # With many features and few labels a model soon overfits, and learns most from the other nodes.
 FEW_LABELS: dict[str, Any] = {"consistency": 1.0, "average": 0.9}
 FEW_LABELS_DROPOUT = 0.8
@@ -58,8 +60,9 @@ def finetune(
 ) -> Model:
     """A new model for the data's features, classes and task. The source is left as it is.
 
-    Hidden layers and filters are kept. Input weights are kept for columns that are the same by
-    name, and then the classifier's for classes that are. It reports which, and held-out scores.
+    Hidden layers and filters are kept; on new columns, a node model's hidden layers are blended
+    with random weights. Input weights are kept for columns that are the same by name, and then the
+    classifier's for classes that are. It reports which, and held-out scores.
 
     Args:
         compare: Also trains the same model from scratch, a GCN and an MLP.
@@ -87,12 +90,14 @@ def finetune(
 
     entrants: list[tuple[Start, Model, Transplant, Trainer]] = []
     starts = [Start("the checkpoint's own start", {})]
-    if not familiar and not training.freeze and data.task == "node":
+    foreign = not familiar and not training.freeze and data.task == "node"
+    if foreign:
         starts += _self_centred(config)
+    loosen = foreign and training.epochs >= LONG_RUN and config.architecture in BUILT_IN
     for start in starts:
         with seeded(training.seed, place):
             model = Model(replace(config, options=config.options | start.options)).to(place)
-        moved = transplant(source, model, columns, classes, start.redraw)
+        moved = transplant(source, model, columns, classes, start.redraw, loosen)
         heat = replace(plan, stage=f"start-{len(entrants)}")
         loop = trainer(model, data, training, moved.new + moved.partly, heat)
         entrants.append((start, model, moved, loop))
@@ -107,6 +112,7 @@ def finetune(
     if isinstance(loop.state, State):  # the race's states stay, to choose the same start again
         loop.state = replace(loop.state, file=plan.file("state.safetensors"))
     history = loop.history if stopped else loop.run(progress)
+    loop.keep_best()
     record(
         model, data, training, replace(history, interrupted=stopped or history.interrupted), plan
     )

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
-import torch
 from torch import nn
 
 from zoo.architectures import registry
@@ -23,9 +22,9 @@ from zoo.training.feeds import Feed, GraphBatches, WholeGraph
 from zoo.training.large.feeding import PartTrainer, on_hops, on_parts
 from zoo.training.large.plan import WHOLE, Plan
 from zoo.training.loop import History, Trainer, seeded
-from zoo.training.settings import Training
+from zoo.training.settings import ON_EVERY_NODE, Training
 from zoo.training.state import data_digest
-from zoo.training.universal.distillation import Distiller
+from zoo.training.universal.distillation import Distiller, lesson
 
 _CURVES = ("loss", "val_loss", "val_score")
 _FINETUNE = "Use zoo.finetune to adapt it."
@@ -91,8 +90,9 @@ def resolved(settings: Training, config: Config, data: Data) -> Training:
         )
     if not len(data.train):
         raise ZooError("The split has no labelled training rows.")
-    if settings.consistency and data.task == "graph":
-        raise ZooError("The consistency loss needs unlabelled nodes: it is for node tasks only.")
+    for name in ON_EVERY_NODE:
+        if getattr(settings, name) and data.task == "graph":
+            raise ZooError(f"The {name} loss needs unlabelled nodes: it is for node tasks only.")
     metric = settings.metric
     if metric == "auto":
         own = DATASETS[data.name].metric if data.name in DATASETS else "accuracy"
@@ -174,9 +174,11 @@ def trainer(
         for name, _ in network.named_parameters()
         if settings.freeze and not (name in new or name.startswith("head."))
     ]
-    kind = Trainer if plan.parts is None else PartTrainer
+    kind: type[Trainer] = Trainer if plan.parts is None else PartTrainer
     loop = kind(network, feed, settings, len(model.classes), frozen)
     loop.state = state
+    if settings.distillation:
+        loop.lesson = lesson(model, data)
     return loop
 
 
@@ -237,10 +239,9 @@ def curves(history: History) -> dict[str, list[float]]:
 def _feed(
     model: Model, data: Data, settings: Training, plan: Plan, source: str | None
 ) -> tuple[nn.Module, Feed]:
-    numbers = torch.tensor([model.classes.index(name) for name in data.classes])
     # With too few labels to hold any out, the training rows are all there is to judge by.
     val = data.val if len(data.val) else data.train
-    labels = (numbers[data.targets], data.train, val)
+    labels = (model.targets(data), data.train, val)
     if plan.hops:
         return on_hops(model, model.lazy_inputs(data), labels, settings, plan, source)
     if plan.parts is not None:

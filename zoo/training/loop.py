@@ -83,7 +83,8 @@ class Trainer:
         torch.empty(30 * 2**20, dtype=torch.uint8)
         self.history = History()
         self.state: Keeper | None = None
-        self.teacher: Tensor | None = None
+        self.teacher: Tensor | None = None  # the network's own sharpened prediction
+        self.lesson: Tensor | None = None  # another model's probabilities at every node
         self.steps = self.stale = 0
         self.lowest_loss = math.inf
 
@@ -95,7 +96,7 @@ class Trainer:
     ) -> History:
         """Leaves the network with its best validation epoch's weights, even after Ctrl-C.
 
-        After a run that stopped at epoch `until`, another goes on from those weights.
+        With `until` it only pauses at that epoch: another call goes on as if it had not.
         """
         if self.state is not None:
             self.state.restore(self)
@@ -129,19 +130,24 @@ class Trainer:
             history.interrupted = True
             log.info(f"Interrupted: keeping the best weights so far, of epoch {history.best + 1}.")
         finally:
-            for tensor, best in zip(self.live, self.best, strict=True):
-                tensor.copy_(best)
+            if until is None:
+                self.keep_best()
             for weight in self.frozen:
                 weight.requires_grad_(True)
             self.network.zero_grad()
             self.network.eval()
         return history
 
+    def keep_best(self) -> None:
+        for tensor, best in zip(self.live, self.best, strict=True):
+            tensor.copy_(best)
+
     def epoch(self) -> bool:
         """One pass over the training rows and one over the validation rows. False if diverged."""
         self._train_mode()
-        losses = self.learn()
+        learned = self.learn()
         val_loss, val_score = self.validate()
+        losses = [loss.item() for loss in learned]  # only now, as it waits for a GPU
         history, epoch = self.history, len(self.history.loss)
         if not math.isfinite(val_loss + sum(losses)):
             if history.best < 0:
@@ -160,7 +166,7 @@ class Trainer:
             self.stale = 0
         return True
 
-    def learn(self) -> list[float]:
+    def learn(self) -> list[Tensor]:
         """A step for each batch; returns their losses."""
         losses = []
         for batch in self.feed.train():
@@ -168,7 +174,7 @@ class Trainer:
             self.step()
         return losses
 
-    def backward(self, batch: Batch) -> float:
+    def backward(self, batch: Batch) -> Tensor:
         """Adds the batch's gradients, and returns its loss."""
         logits = self.network(*batch.arguments)
         loss = self.fit_loss(batch.pick(logits), batch.targets)
@@ -176,8 +182,10 @@ class Trainer:
             distance = self.distance(logits, self.teacher)
             ramp = min(1, len(self.history.loss) / CONSISTENCY_RAMP)
             loss = loss + self.settings.consistency * ramp * distance
+        if self.lesson is not None:
+            loss = loss + self.settings.distillation * cross_entropy(logits, self.lesson)
         loss.backward()
-        return loss.item()
+        return loss.detach()
 
     def step(self) -> None:
         self.optimizer.step()
@@ -189,12 +197,7 @@ class Trainer:
                 mean.lerp_(tensor, share) if mean.is_floating_point() else mean.copy_(tensor)
 
     def fit_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        smoothing, weights = self.settings.label_smoothing, self.class_weights
-        if weights is None or not smoothing:
-            return cross_entropy(logits, targets, weights, label_smoothing=smoothing)
-        # Torch would also weight each row's smoothing, and so pull every row to the rarest class.
-        losses = cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
-        return losses @ weights[targets] / weights[targets].sum()
+        return _mean_loss(logits, targets, self.class_weights, self.settings.label_smoothing)
 
     def mass(self, targets: Tensor) -> float:
         """How much these rows count in a loss that is pooled with others."""
@@ -210,24 +213,27 @@ class Trainer:
         self.judged.eval()
         picked, wanted = [], []
         for batch in self.feed.val():
-            logits = self.judged(*batch.arguments)
+            logits = self.judge(batch)
             picked.append(batch.pick(logits))
             wanted.append(batch.targets)
         if self.settings.consistency:
             self.teacher = _softmax(logits / self.settings.sharpening)
         return self.score(torch.cat(picked), torch.cat(wanted))
 
+    def judge(self, batch: Batch) -> Tensor:
+        return self.judged(*batch.arguments)
+
     def score(self, logits: Tensor, targets: Tensor) -> tuple[float, float]:
-        loss = cross_entropy(logits, targets, self.class_weights).item()
-        scores, truth = logits.cpu().numpy(), targets.cpu().numpy()
+        loss = _mean_loss(logits, targets, self.class_weights).item()
         if self.settings.metric == "roc_auc":
-            area = roc_auc(truth == 1, scores[:, 1] - scores[:, 0])
+            margin = logits[:, 1] - logits[:, 0]
+            area = roc_auc((targets == 1).cpu().numpy(), margin.cpu().numpy())
             return loss, 0.5 if math.isnan(area) else area
-        right = scores.argmax(axis=1) == truth
+        right = _argmax(logits) == targets
         if self.class_weights is None:
-            return loss, float(right.mean())
-        weights = self.class_weights.cpu().numpy()[truth].astype(float)
-        return loss, float(weights @ right / weights.sum())
+            return loss, int(right.count_nonzero()) / len(right)
+        weights = self.class_weights.double()[targets]
+        return loss, float(weights @ right.double() / weights.sum())
 
     def _train_mode(self) -> None:
         self.network.train()
@@ -250,6 +256,22 @@ def _seed(seed: int, device: torch.device) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)
+
+
+def _mean_loss(
+    logits: Tensor, targets: Tensor, weights: Tensor | None, smoothing: float = 0
+) -> Tensor:
+    # Torch's own mean would weight each row's smoothing, and so pull every row to the rarest class.
+    # On a GPU it also runs in a single block of threads.
+    if targets.ndim > 1 or (logits.is_cpu and (weights is None or not smoothing)):
+        return cross_entropy(logits, targets, weights, label_smoothing=smoothing)
+    losses = cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)
+    return losses.mean() if weights is None else losses @ weights[targets] / weights[targets].sum()
+
+
+def _argmax(logits: Tensor) -> Tensor:
+    """On the CPU, NumPy is several times faster along short rows."""
+    return torch.from_numpy(logits.numpy().argmax(axis=1)) if logits.is_cpu else logits.argmax(1)
 
 
 def _softmax(logits: Tensor) -> Tensor:

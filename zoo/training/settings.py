@@ -8,6 +8,9 @@ import numpy as np
 from zoo.errors import unknown
 from zoo.nn.checks import check_choice, check_count, check_number
 
+# The losses that also cover nodes without a label.
+ON_EVERY_NODE = ("consistency", "distillation")
+
 
 @dataclass(frozen=True)
 class Training:
@@ -32,6 +35,8 @@ class Training:
     # The weight of the squared distance from the sharpened prediction made without dropout.
     consistency: float = 0.0
     sharpening: float = 0.5  # the temperature of that prediction
+    # The weight of the cross-entropy, at every node, with what pcnet-universal predicts there.
+    distillation: float = 0.0
     average: float = 0.0  # validate and keep a moving average of the weights, with this decay
     metric: str = "auto"  # "accuracy" or "roc_auc"; "auto" is the dataset's own, or accuracy
     select: str = "score"  # keep the best validation "score" or "loss", or the "last" epoch
@@ -43,7 +48,7 @@ class Training:
         check_count("patience", self.patience or 0, 0)
         check_count("seed", self.seed, 0, 2**32)
         check_count("batch_size", self.batch_size)
-        for name in ("lr", "weight_decay", "sparsity", "filter_decay", "consistency"):
+        for name in ("lr", "weight_decay", "sparsity", "filter_decay", *ON_EVERY_NODE):
             check_number(name, getattr(self, name))
         for name in ("head_lr", "head_decay", "filter_lr"):
             check_number(name, getattr(self, name) or 0)

@@ -10,6 +10,8 @@ from zoo.model import Model, shapes
 
 # Positions in the new model, and the positions in the old one that mean the same.
 Match = tuple[list[int], list[int]]
+# What a loosened matrix keeps of its direction; the rest is random.
+LOOSE_SHARE = 0.6
 
 
 @dataclass
@@ -17,11 +19,17 @@ class Transplant:
     """Tensor names. One that is `partly` kept has some input rows or class columns that are new."""
 
     kept: list[str] = field(default_factory=list)
+    loosened: list[str] = field(default_factory=list)
     partly: list[str] = field(default_factory=list)
     new: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
-        parts = {"Kept": self.kept, "Partly kept": self.partly, "New": self.new}
+        parts = {
+            "Kept": self.kept,
+            "Kept, blended with random weights": self.loosened,
+            "Partly kept": self.partly,
+            "New": self.new,
+        }
         return "\n".join(f"{title}: {_brief(names)}" for title, names in parts.items() if names)
 
 
@@ -32,9 +40,19 @@ def match(old: list[object] | None, new: list[object] | None) -> Match:
 
 
 def transplant(
-    source: Model, target: Model, columns: Match, classes: Match, redraw: str | None = None
+    source: Model,
+    target: Model,
+    columns: Match,
+    classes: Match,
+    redraw: str | None = None,
+    loosen: bool = False,
 ) -> Transplant:
-    """Copies into `target`, but for tensors whose name ends in `redraw`."""
+    """Copies into `target`, but for tensors whose name ends in `redraw`.
+
+    With `loosen`, whole matrices are shrunk and perturbed (Ash and Adams, NeurIPS 2020), and other
+    tensors but the filters start afresh: layers that were fitted to other inputs generalise worse
+    than random ones.
+    """
     old, report = source.built.state_dict(), Transplant()
     # Probing the shapes finds the input and class weights of any architecture, a user's too.
     tied = [
@@ -46,10 +64,23 @@ def transplant(
         # A bias means nothing without the weights that it was added to.
         orphan = name.endswith(".bias") and name.removesuffix("bias") + "weight" in report.new
         usable = name in old and not orphan and not (redraw and name.endswith(redraw))
+        if usable and loosen and not matches and not name.endswith("theta"):
+            blended = tensor.ndim == 2 and _blend(old[name], tensor)
+            (report.loosened if blended else report.new).append(name)
+            continue
         copied = _copy(old[name], tensor, matches) if usable else 0
         group = report.kept if copied == tensor.numel() else report.partly if copied else report.new
         group.append(name)
     return report
+
+
+def _blend(old: Tensor, new: Tensor) -> bool:
+    """Turns the random `new` towards `old`, and keeps about its length."""
+    if old.shape != new.shape or not old.is_floating_point() or not old.any():
+        return False
+    direction = old.to(new) * (new.norm() / old.norm().item())
+    new.mul_((1 - LOOSE_SHARE**2) ** 0.5).add_(direction, alpha=LOOSE_SHARE)
+    return True
 
 
 def _copy(old: Tensor, new: Tensor, matches: dict[int, Match]) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from zoo.architectures.universal.algebra import by_block, cosine, orthonormal
+from zoo.architectures.universal.algebra import by_block, cosine
 from zoo.architectures.universal.context import Context
 from zoo.architectures.universal.hops import Hops
 from zoo.architectures.universal.panel import consult
@@ -17,7 +17,6 @@ EXPERT_FIGURES, GRAPH_FIGURES, NODE_FIGURES = 14, 14, 4
 # The fixed mix is a softmax of this times the experts' gain in leave-one-out log-likelihood.
 FIXED_SHARPNESS = 1.0
 _SAMPLE_NODES = 4096
-_BASIS_WIDTH = 48
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Evidence:
     experts: Tensor  # (experts, EXPERT_FIGURES)
     graph: Tensor  # (GRAPH_FIGURES,)
     nodes: Tensor  # (nodes, NODE_FIGURES)
-    bases: tuple[Tensor, ...]  # orthonormal columns: of the features, and of smoothed ones
+    bases: tuple[Tensor, ...]
 
     def mix(self, weights: Tensor) -> Tensor:
         """Logits from one weight per expert."""
@@ -43,7 +42,7 @@ def gather(
 ) -> Evidence:
     """`made` stands in for iterating over `views`, where several contexts share them."""
     hops = views.hops
-    scores = consult(views if made is None else made, hops, context)
+    scores = consult(views, context, views if made is None else made)
     held_out, m = scores[:, context.rows[:8192]].float(), len(context.nodes)
     onehot, log_prior = context.onehot[:8192], context.prior.log()
 
@@ -78,7 +77,6 @@ def gather(
         (share - context.prior).abs().sum(1) * 2,
     ]
     graph, nodes = _graph_figures(views, context, entropy)
-    bases = (views.own, views.far)
     return Evidence(
         hops,
         context,
@@ -88,7 +86,7 @@ def gather(
         torch.stack(experts, 1) * present[:, None],
         graph,
         nodes,
-        tuple(orthonormal(view[:, :_BASIS_WIDTH], 0.3) for view in bases),
+        views.bases,
     )
 
 

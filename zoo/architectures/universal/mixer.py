@@ -17,7 +17,6 @@ from zoo.architectures.universal.evidence import (
     NODE_FIGURES,
     Evidence,
 )
-from zoo.architectures.universal.panel import EXPERTS
 from zoo.nn.pcconv import PCConv
 
 HEADS = 3
@@ -27,9 +26,9 @@ _TRACK = 3
 
 
 class Mixer(nn.Module):
-    def __init__(self, hidden: int, rounds: int) -> None:
+    def __init__(self, hidden: int, rounds: int, count: int) -> None:
+        """`count` is the number of experts."""
         super().__init__()
-        count = len(EXPERTS)
         self.identity = nn.Parameter(torch.randn(count, hidden) * 0.3)
         self.describe = nn.Linear(EXPERT_FIGURES, hidden)
         self.summarize = _mlp(GRAPH_FIGURES + hidden + 2 * count, 2 * hidden, hidden)

@@ -10,6 +10,7 @@ from zoo.architectures.universal.context import Context
 from zoo.architectures.universal.evidence import Evidence, gather
 from zoo.architectures.universal.hops import Hops
 from zoo.architectures.universal.mixer import Mixer
+from zoo.architectures.universal.panel import panel_size
 from zoo.architectures.universal.stored import CarriedViews, StoredExperts
 from zoo.architectures.universal.views import Views
 from zoo.errors import ZooError
@@ -26,6 +27,7 @@ MAX_SCORES = 200_000_000
 class Options:
     mixer_width: int = 32
     rounds: int = 2  # of PC-Conv over the class scores
+    amounts: bool = False  # whether experts also read how much each row of wide features holds
     hidden: int = 128  # of the stored experts
     dropout: float = 0.2
     directed: bool = False  # whether the stored experts tell in- from out-neighbours
@@ -35,6 +37,7 @@ class Options:
         check_count("rounds", self.rounds, 0, base.MAX_LAYERS)
         check_count("hidden", self.hidden, 1, base.MAX_HIDDEN)
         check_number("dropout", self.dropout, 0, 1)
+        check_choice("amounts", self.amounts, False, True)
         check_choice("directed", self.directed, False, True)
 
 
@@ -56,10 +59,10 @@ class Universal(base.Network):
                 "The universal model classifies nodes, not whole graphs. For a graph task, "
                 "fine-tune a checkpoint such as gunet-proteins."
             )
-        self.task, self.directed = task, options.directed
-        self.mixer = Mixer(options.mixer_width, options.rounds)
+        self.task, self.directed, self.amounts = task, options.directed, options.amounts
+        self.mixer = Mixer(options.mixer_width, options.rounds, panel_size(options.amounts))
         if in_feats is not None and num_classes is not None:
-            self.views = CarriedViews(in_feats, options.directed)
+            self.views = CarriedViews(in_feats, options.directed, options.amounts)
             width = sum(self.views.widths)
             self.experts = StoredExperts(width, options.hidden, num_classes, options.dropout)
             self.register_buffer("trust", torch.zeros(()))

@@ -10,7 +10,7 @@ from zoo.architectures.universal.algebra import centred
 from zoo.architectures.universal.context import Context
 from zoo.architectures.universal.experts import kernel, linear, nearest
 from zoo.architectures.universal.hops import Hops
-from zoo.architectures.universal.views import FAR
+from zoo.architectures.universal.views import FAR, Views
 
 Expert = Callable[[Tensor, Context], Tensor]
 
@@ -51,15 +51,23 @@ _READERS = {
     "labels-far": ("vote",),
     "labels": ("linear",),
     "joint+labels": ("linear", "large kernel"),
+    "amount": ("kernel",),
+    "own+amount": ("linear",),
+    "profile": ("kernel",),
 }
 EXPERTS = tuple((view, kind) for view, kinds in _READERS.items() for kind in kinds)
 
 
-def consult(views: Iterable[tuple[str, Tensor]], hops: Hops, context: Context) -> Tensor:
+def panel_size(amounts: bool) -> int:
+    """The last experts are those of the option `amounts`."""
+    return len(EXPERTS) if amounts else EXPERTS.index(("amount", "kernel"))
+
+
+def consult(views: Views, context: Context, made: Iterable[tuple[str, Tensor]]) -> Tensor:
     """(experts, nodes, classes) scores, on one scale. An expert without a view scores 0."""
-    shape = (len(EXPERTS), context.num_nodes, context.num_classes)
+    shape = (panel_size(views.amounts), context.num_nodes, context.num_classes)
     scores = context.targets.new_zeros(shape, dtype=torch.float16)
-    for name, view in _with_label_views(views, hops, context):
+    for name, view in _with_label_views(made, views.hops, context):
         for kind in _READERS[name]:
             # Least squares scores a class in proportion to its share, which would bury rare ones.
             score = _KINDS[kind](view, context) * context.prior.rsqrt()

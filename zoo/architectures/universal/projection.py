@@ -55,6 +55,17 @@ class Projection(nn.Module):
         self.centre.copy_(mean @ axes)
         return out @ axes
 
+    def amounts(self, x: Features) -> Tensor:
+        """What scaling a row to length 1 hides: how much it holds and, of counts, how rare."""
+        columns = _Columns(self, x)
+        if columns.counts is None:
+            return columns.measurements.norm(dim=1, keepdim=True).log1p()
+        counts = columns.counts
+        sizes = _with_values(x, (counts.entries() if isinstance(counts, Sparse) else counts).abs())
+        total, rarity = (sizes @ torch.stack([self.rarity.sign(), self.rarity], 1)).chunk(2, 1)
+        usual = rarity.sum() / total.sum().clamp_min(NOISE)
+        return torch.cat([total.log1p(), (rarity + usual) / (total + 1)], 1)
+
     def _fit_scales(self, x: Features, ranking: Ranking) -> None:
         n = x.shape[0]
         if isinstance(x, Sparse):

@@ -23,7 +23,7 @@ class CarriedViews(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, in_feats: int, directed: bool) -> None:
+    def __init__(self, in_feats: int, directed: bool, amounts: bool) -> None:
         super().__init__()
         self.projection, self.wide = Projection(in_feats, min(in_feats, _OWN)), in_feats > WIDE
         # Until `fit`, a random projection, so that the network also learns in a user's own loop.
@@ -31,16 +31,17 @@ class CarriedViews(nn.Module):
         (self.projection.rarity if self.wide else self.projection.gain).fill_(1)
         self.projection.spread.fill_(1)
         around = [min(in_feats, _AROUND)] * (4 + 2 * directed + (not self.wide))
-        self.widths = [min(in_feats, _OWN), *around, 18 if directed else 4]
+        self.amounts = amounts and self.wide
+        self.widths = [min(in_feats, _OWN), *around, *[2] * self.amounts, 18 if directed else 4]
         self.register_buffer("centre", torch.zeros(sum(self.widths)))
         self.register_buffer("scale", torch.ones(sum(self.widths)))
 
     def forward(self, hops: Hops, features: Features) -> Tensor:
-        return (self._join(hops, self.projection(features)) - self.centre) * self.scale
+        return (self._join(hops, features, self.projection(features)) - self.centre) * self.scale
 
     @torch.no_grad()
     def fit(self, hops: Hops, features: Features) -> None:
-        views = self._join(hops, self.projection.fit(features, Ranking(hops, features)))
+        views = self._join(hops, features, self.projection.fit(features, Ranking(hops, features)))
         variance, mean = torch.var_mean(views, 0, correction=0)
         *parts, degrees = variance.split(self.widths)
         # Within a view of the features, strong directions stay stronger than weak ones.
@@ -49,7 +50,7 @@ class CarriedViews(nn.Module):
         self.centre.copy_(mean)
         self.scale.copy_(1 / size.masked_fill(size < NOISE, torch.inf))
 
-    def _join(self, hops: Hops, own: Tensor) -> Tensor:
+    def _join(self, hops: Hops, features: Features, own: Tensor) -> Tensor:
         leading = unit_rows(own)[:, :_AROUND] if self.wide else own
         around = hops.mean @ leading
         parts = [own, around, hops.mean @ around, *(side @ leading for side in hops.sides)]
@@ -58,6 +59,8 @@ class CarriedViews(nn.Module):
             parts = [unit_rows(part) for part in parts]
         else:
             parts.append(spread(hops, leading, around))
+        if self.amounts:
+            parts.append(self.projection.amounts(features).expand(-1, 2))
         return torch.cat([*parts, degree_profile(hops)], 1)
 
 

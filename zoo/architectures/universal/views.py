@@ -29,6 +29,8 @@ HETEROPHILIC = PCConv(order=1, terms=3, t=0.5, theta=[1, -1]).requires_grad_(Fal
 _CELLS, _WIDEST, _NARROWEST = 1 << 25, 256, 64
 # Of a view that is only a part of a larger one.
 _PART = 64
+# Of the spans in which the mixer trains itself.
+_BASIS = 48
 
 
 def view_width(num_nodes: int) -> int:
@@ -51,8 +53,9 @@ def spread(hops: Hops, x: Tensor, mean: Tensor) -> Tensor:
 class Views:
     """Iterating gives each view by name. Few are held at once, so that large graphs fit."""
 
-    def __init__(self, hops: Hops, features: Features | None) -> None:
-        self.hops, self.ranking = hops, Ranking(hops, features)
+    def __init__(self, hops: Hops, features: Features | None, amounts: bool = False) -> None:
+        self.hops, self.ranking, self.amounts = hops, Ranking(hops, features), amounts
+        self.amount: Tensor | None = None
         self.width = min(view_width(hops.num_nodes), hops.num_nodes)
         self.featureless = features is None
         self.wide = features is None or features.shape[1] > WIDE
@@ -61,6 +64,8 @@ class Views:
         else:
             projection = Projection(features.shape[1], min(features.shape[1], self.width))
             self.own = self._scaled(projection.to(features.device).fit(features, self.ranking))
+            if amounts and self.wide:
+                self.amount = centred(standardized(projection.amounts(features)))
 
     def __iter__(self) -> Iterator[tuple[str, Tensor]]:
         hops, own = self.hops, self.own
@@ -86,6 +91,10 @@ class Views:
             yield f"{name}-neighbours", self._scaled(side @ own)
             yield f"{name}-links", centred(unit_rows(side @ noise))
         del noise
+        if self.amount is not None:
+            yield "amount", self.amount
+            yield "own+amount", centred(torch.cat([self._sharpened(own, 1), 0.5 * self.amount], 1))
+            yield "profile", self.profile
         yield "joint", self.joint
 
     @cached_property
@@ -100,6 +109,21 @@ class Views:
     @cached_property
     def structure(self) -> Tensor:
         return centred(standardized(degree_profile(self.hops)))
+
+    @cached_property
+    def profile(self) -> Tensor:
+        """How much a node and its neighbours hold, beside how well linked they are."""
+        if self.amount is None:
+            return self.structure
+        size = self.amount[:, :1]
+        around = torch.cat([way @ size for way in (self.hops.mean, *self.hops.sides)], 1)
+        parts = [centred(size), 0.4 * centred(standardized(around)), self.structure]
+        return centred(torch.cat(parts, 1))
+
+    @cached_property
+    def bases(self) -> tuple[Tensor, ...]:
+        """Orthonormal columns: of the features, and of smoothed ones."""
+        return tuple(orthonormal(view[:, :_BASIS], 0.3) for view in (self.own, self.far))
 
     @cached_property
     def position(self) -> Tensor:
@@ -125,7 +149,7 @@ class Views:
         if not self.wide:
             parts.append(0.5 * centred(spread(hops, leading, around)))
         parts = [self._scaled(part) for part in parts]
-        return centred(torch.cat([1.5 * parts[0], *parts[1:], self.structure], 1))
+        return centred(torch.cat([1.5 * parts[0], *parts[1:], self.profile], 1))
 
     def embedding(self) -> Tensor:
         """Smoothed features first of all, with a little of the node's own, and of its place."""

@@ -80,8 +80,10 @@ def pretraining(plan: dict[str, Any]) -> Iterator[str]:
     yield (
         f"{plan.get('graphs', 'Some')} generated graphs: agreeing, differing and unrelated "
         "neighbours; skewed degrees and classes; duplicate nodes; words, embeddings, tables or no "
-        "features; noisy labels and non-linear rules."
+        "features; noisy labels, non-linear rules and bands of prominence."
     )
+    if plan.get("large_graphs"):
+        yield f"{plan['large_graphs']} more of the same kinds, and up to four times as large."
     real = plan.get("real")
     for name, count in real.items() if isinstance(real, dict) else ():
         if name in DATASETS:

@@ -68,6 +68,11 @@ _SHARED = {
     "consistency": Rule(
         (0,), "Training adds a consistency loss (weight {}) that also covers unlabelled nodes."
     ),
+    "distillation": Rule(
+        (0,),
+        "Training also imitates (weight {}) what pcnet-universal predicts at every node from the "
+        "training labels.",
+    ),
     "average": Rule((0,), "The weights are a moving average over training (decay {})."),
     "label_smoothing": Rule((0,), "Training smooths the labels by {}."),
     "sparsity": Rule((0,), "A group lasso (weight {}) silences features that say little."),
@@ -88,6 +93,8 @@ def _pcnet_remarks(config: Config) -> Iterator[str]:
         yield "The filter has no heat kernel (t = 0), which is half of what defines PC-Conv."
     if config.options.get("order") == 1 and 0 < config.options.get("t", 0) < 0.1:
         yield "With order 1 and so small a t, the filter is close to first-order."
+    if config.options.get("local") and config.options.get("amounts"):
+        yield "The branch beside the stack also reads how many non-zero features nodes have."
     if isinstance(theta := config.options.get("theta"), list):
         yield f"θ starts at {theta}, then zeros; in the paper all its entries start alike."
     if config.directed:

@@ -55,8 +55,8 @@ class PartTrainer(Trainer):
     A part is a few communities, often of few classes: a step on each would unlearn the others.
     """
 
-    def learn(self) -> list[float]:
-        loss = sum(self.backward(batch) for batch in self.feed.train())
+    def learn(self) -> list[Tensor]:
+        loss = torch.stack([self.backward(batch) for batch in self.feed.train()]).double().sum()
         self.step()
         return [loss]
 

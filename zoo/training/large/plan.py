@@ -10,7 +10,7 @@ from zoo.errors import ZooError
 from zoo.large.way import HOPS, PARTS, Way, divisible, linear
 from zoo.model import Model
 from zoo.nn.checks import check_choice, check_count
-from zoo.training.settings import Training
+from zoo.training.settings import ON_EVERY_NODE, Training
 from zoo.training.state import State, identity
 
 log = logging.getLogger("zoo")
@@ -76,11 +76,12 @@ class Plan:
                 f"{HOPS} is for the linear PCNet: one layer, no activation and no norm. For this "
                 f"model, use {PARTS.format('N')}."
             )
-        if self.large and settings.consistency:
-            raise ZooError(
-                "The consistency loss needs every node in each step, so it cannot go with hops or "
-                "parts. Set consistency=0."
-            )
+        for name in ON_EVERY_NODE:
+            if self.large and getattr(settings, name):
+                raise ZooError(
+                    f"The {name} loss needs every node in each step, so it cannot go with hops or "
+                    f"parts. Set {name}=0."
+                )
         if self.parts is not None and model.config.options.get("norm") == "batch":
             log.info(
                 "Batch normalisation sees one part at a time, and parts differ in their classes. "

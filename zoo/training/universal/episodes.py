@@ -30,12 +30,12 @@ class Episode:
 
 
 @torch.no_grad()
-def episodes(problem: Problem, rng: Generator, count: int) -> Iterator[Episode]:
+def episodes(problem: Problem, rng: Generator, count: int, amounts: bool) -> Iterator[Episode]:
     numbers = np.unique(problem.labels, return_inverse=True)[1]
     labels = torch.from_numpy(numbers).long()
     graph = dgl.graph(tuple(torch.from_numpy(problem.arcs).long().T), num_nodes=len(labels))
     adjacency = Adjacency.of(graph, None, "directed" if problem.directed else "undirected")
-    views = Views(Hops.of(adjacency, problem.directed), _features(problem.features))
+    views = Views(Hops.of(adjacency, problem.directed), _features(problem.features), amounts)
     made = list(views)
     for _ in range(count):
         known = torch.from_numpy(_choose_context(numbers, rng))

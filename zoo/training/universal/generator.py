@@ -2,7 +2,7 @@
 
 Every node has a class, a community inside that class and a hidden position near both. Edges and
 features are drawn from those by a random blend of mechanisms, and some problems then replace the
-class by a non-linear rule over features, neighbours and degree.
+class by a non-linear rule over features, neighbours and degree, or by a band of prominence.
 """
 
 from dataclasses import dataclass
@@ -28,15 +28,15 @@ class _Hidden:
     position: np.ndarray
 
 
-def generate(rng: Generator, max_nodes: int) -> Problem:
-    n = int(_log_uniform(rng, min(160, max_nodes), max_nodes))
-    classes = int(
-        rng.choice([2, 3, 4, 5, 6, 7, 8, 10, 16], p=np.r_[5, 3, 2, 3, 2, 2, 1, 1, 1] / 20)
-    )
-    hidden = _hide(rng, n, min(classes, max(2, n // 30)))
+def generate(rng: Generator, max_nodes: int, min_nodes: int = 160) -> Problem:
+    n = int(_log_uniform(rng, min(min_nodes, max_nodes), max_nodes))
     kind = rng.choice(
         ["words", "embedding", "table", "clues", "none"], p=[0.5, 0.1, 0.19, 0.07, 0.14]
     )
+    # A table mostly serves a question of yes or no.
+    odds = np.r_[18 if kind in ("table", "clues") else 3, 3, 2, 3, 2, 2, 1, 1, 1]
+    classes = int(rng.choice([2, 3, 4, 5, 6, 7, 8, 10, 16], p=odds / odds.sum()))
+    hidden = _hide(rng, n, min(classes, max(2, n // 30)))
     arcs, origin = _link(rng, hidden, blind=kind == "clues" and rng.random() < 0.7), np.arange(n)
     if rng.random() < 0.15:
         arcs, origin = _twins(rng, arcs, n)
@@ -52,12 +52,15 @@ def generate(rng: Generator, max_nodes: int) -> Problem:
         features = _measurements(rng, hidden, mean, kind)
 
     labels = hidden.label
-    if rng.random() < {"table": 0.4, "clues": 0}.get(kind, 0.2):
+    if rng.random() < {"table": 0.55, "clues": 0}.get(kind, 0.2):
         labels = _rule(rng, hidden, features if kind == "table" else None, mean)
     wrong = rng.random(n) < rng.choice(
         [0, 0.04, 0.1, 0.25, 0.55, 0.8], p=np.r_[4, 5, 4, 3, 2, 2] / 20
     )
     labels = np.where(wrong, rng.permutation(labels), labels)[origin]
+    ranker = rng.spawn(1)[0]
+    if kind in ("words", "none") and ranker.random() < 0.25:
+        labels = _ranks(ranker, hidden, arcs, features)
     return Problem(arcs, features, labels, directed)
 
 
@@ -192,7 +195,14 @@ def _words(rng: Generator, hidden: _Hidden, mean: sp.csr_matrix) -> np.ndarray:
     tilt = rng.normal(size=(starts[-1] + themes, vocabulary)) * rng.uniform(1.6, 2.8)
     tilt[0] = 0
 
-    length = _log_uniform(rng, 10, 150) * np.exp(rng.normal(size=n) * rng.uniform(0.1, 0.8))
+    # Texts are often longer in some classes than in others, and at better linked nodes.
+    wordy = rng.normal(size=n)
+    if rng.random() < 0.45:
+        wordy += _standard(rng.normal(size=hidden.label.max() + 1))[hidden.label] * rng.uniform(
+            0.2, 1.2
+        )
+    wordy += _standard(np.log1p(mean.getnnz(0))) * max(0, rng.uniform(-0.7, 0.7))
+    length = _log_uniform(rng, 5, 150) * np.exp(_standard(wordy) * rng.uniform(0.1, 0.9))
     node = np.repeat(np.arange(n), rng.poisson(length))
     ranges = [(0.4, 1.5), (0.03, 0.8), (0.03, 0.6), (0.03, 0.8), (0.3, 2.5)]
     blend = np.array([_log_uniform(rng, *bounds) for bounds in ranges])
@@ -232,6 +242,29 @@ def _measurements(rng: Generator, hidden: _Hidden, mean: sp.csr_matrix, kind: st
             x,
         )
     return x.astype(np.float32)
+
+
+def _ranks(
+    rng: Generator, hidden: _Hidden, arcs: np.ndarray, words: np.ndarray | None
+) -> np.ndarray:
+    """Bands of a quantity such as sales or visits, which shows in degrees and in text lengths."""
+    n, classes = len(hidden.label), int(rng.integers(2, 7))
+    mean = _mean_over(np.r_[arcs, arcs[:, ::-1]], n)
+    degrees = _standard(np.log1p([np.bincount(ends, minlength=n) for ends in arcs.T]).T)
+    causes = [
+        degrees @ rng.uniform(0, 1, 2),
+        mean @ degrees @ rng.normal(size=2),
+        rng.normal(size=hidden.community.max() + 1)[hidden.community],
+        hidden.position @ rng.normal(size=hidden.position.shape[1]),
+    ]
+    odds = [1, 0.6, 0.7, 0.4]
+    if words is not None:
+        length = np.log1p(np.count_nonzero(words, axis=1))
+        causes, odds = [*causes, length, mean @ length], [*odds, 2, 0.3]
+    score = _standard(_standard(np.stack(causes, 1)) @ rng.dirichlet(odds) ** 0.5)
+    score += rng.normal(size=n) * _log_uniform(rng, 0.4, 1.8)
+    shares = rng.dirichlet(np.full(classes, _log_uniform(rng, 3, 60)))
+    return np.digitize(score, np.quantile(score, shares.cumsum()[:-1].clip(0.03, 0.97)))
 
 
 def _rule(

@@ -1,12 +1,14 @@
 """Pretraining: the mixer learns, over thousands of problems, to predict the hidden labels."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn.functional import pad
 from tqdm import tqdm
@@ -23,7 +25,7 @@ from zoo.training.loop import Trainer, seeded
 from zoo.training.recipe import Recipe
 from zoo.training.settings import Training
 from zoo.training.universal.episodes import Episode, episodes
-from zoo.training.universal.generator import generate
+from zoo.training.universal.generator import Problem, generate
 from zoo.training.universal.real import REAL
 
 log = logging.getLogger("zoo")
@@ -39,12 +41,14 @@ class Curriculum:
     graphs: int = 1000
     validation_graphs: int = 100
     max_nodes: int = 2000
+    large_graphs: int = 0  # more, of one to four times `max_nodes`, on which labels lie far apart
     contexts: int = 2  # sets of known labels drawn on each graph
     real: dict[str, int] | None = None  # how many problems to cut from each real source
 
     def __post_init__(self) -> None:
         for name in ("graphs", "validation_graphs", "contexts"):
             check_count(name, getattr(self, name))
+        check_count("large_graphs", self.large_graphs, 0)
         check_count("max_nodes", self.max_nodes, 60, 20_000)
         if not isinstance(self.real, dict | None):
             raise ZooError(f"real must be a table of sources and counts; got {self.real!r}.")
@@ -66,10 +70,11 @@ def pretrain(recipe: Recipe, progress: bool = True) -> Model:
     if recipe.architecture != "universal":
         raise ZooError(f"Only 'universal' can be pretrained, not {recipe.architecture!r}.")
     settings = replace(Training.of(recipe.training), metric="accuracy")
-    train, val = draw(Curriculum.of(recipe.pretraining or {}), settings.seed, progress)
+    plan = Curriculum.of(recipe.pretraining or {})
     with seeded(settings.seed, torch.device("cpu")):
         model = create(recipe.architecture, **recipe.options)
     assert isinstance(model.built, Universal)
+    train, val = draw(plan, settings.seed, model.built.amounts, progress)
     feed = _Episodes(train, val, settings.batch_size)
     history = Trainer(_Examined(model.built.mixer), feed, settings, _MAX_CLASSES).run(progress)
     log.info(f"Accuracy on held-out generated graphs: {history.val_score[history.best]:.2%}")
@@ -77,16 +82,21 @@ def pretrain(recipe: Recipe, progress: bool = True) -> Model:
     return model.eval()
 
 
-def draw(plan: Curriculum, seed: int, progress: bool) -> tuple[list[Episode], list[Episode]]:
+def draw(
+    plan: Curriculum, seed: int, amounts: bool, progress: bool
+) -> tuple[list[Episode], list[Episode]]:
     """Training and validation episodes. Each problem has a random stream of its own."""
-    sources = [name for name, count in (plan.real or {}).items() for _ in range(count)]
-    jobs = [None] * (plan.validation_graphs + plan.graphs) + sources
+    jobs: list[Callable[[Generator], Problem]] = [
+        *[partial(generate, max_nodes=plan.max_nodes)] * (plan.validation_graphs + plan.graphs),
+        *(REAL[name] for name, count in (plan.real or {}).items() for _ in range(count)),
+        *[partial(generate, max_nodes=4 * plan.max_nodes, min_nodes=plan.max_nodes)]
+        * plan.large_graphs,
+    ]
     drawn: list[Episode] = []
     bar = tqdm(jobs, unit="graph", leave=False, disable=None if progress else True)
-    for number, source in enumerate(bar):
+    for number, make in enumerate(bar):
         rng = np.random.default_rng([seed, number])
-        problem = generate(rng, plan.max_nodes) if source is None else REAL[source](rng)
-        drawn += episodes(problem, rng, plan.contexts)
+        drawn += episodes(make(rng), rng, plan.contexts, amounts)
     held_out = plan.validation_graphs * plan.contexts
     return drawn[held_out:], drawn[:held_out]
 

@@ -25,8 +25,8 @@ class JointTrainer(Trainer):
         self.network = DistributedDataParallel(network)
         self.network.register_comm_hook(None, _added)
 
-    def backward(self, batch: Batch) -> float:
-        return float(team.total(torch.tensor([super().backward(batch)])))
+    def backward(self, batch: Batch) -> Tensor:
+        return team.total(super().backward(batch).float()[None])
 
     def fit_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         share = _share(self.mass(targets))

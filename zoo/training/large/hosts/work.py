@@ -64,8 +64,10 @@ def _untrained(job: Job, manifest: layout.Manifest) -> tuple[Recipe, Model, Trai
     with seeded(settings.seed, model.device):
         model.rebuild()
     plan.check(model, settings)
-    if plan.parts is not None or settings.edge_dropout or settings.freeze:
-        raise ZooError("parts, edge_dropout and freeze are not available on several hosts.")
+    if plan.parts is not None or settings.edge_dropout or settings.freeze or settings.distillation:
+        raise ZooError(
+            "parts, edge_dropout, freeze and distillation are not available on several hosts."
+        )
     kept = {"--state": plan.state is not None}
     team.require_same(asdict(settings) | model.config.options | plan.choices | kept)
     return recipe, model, settings, plan
