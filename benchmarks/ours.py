@@ -7,7 +7,7 @@ import torch
 
 import zoo
 import zoo.training.finetuning  # imported here, so that no job is charged its memory
-from benchmarks import graphs
+from benchmarks import graphs, timing
 from benchmarks.timing import Done, Laps, repeat, start_memory
 from zoo.nn.adjacency import forget
 
@@ -25,7 +25,7 @@ def _loaded(name):
 
 
 def _fitted(architecture, data, **settings):
-    model = zoo.create(architecture, task=data.task, **OPTIONS[architecture])
+    model = zoo.create(architecture, task=data.task, **OPTIONS[architecture]).to(timing.device)
     zoo.fit(model, data, **FIT | {"epochs": 1} | settings)
     return model
 
@@ -40,7 +40,7 @@ def epoch(name, architecture):
 def inference(name, architecture):
     data = _loaded(name)
     model = _fitted(architecture, data)
-    inputs = model.inputs(data)
+    inputs = model.inputs(data).to(model.device)
     with torch.no_grad():
         return repeat(lambda: model.network(*inputs))
 
@@ -48,7 +48,7 @@ def inference(name, architecture):
 def forward(name, architecture):
     data = _loaded(name)
     model = _fitted(architecture, data)
-    feat = model.encoding.transform(data).to_dense()
+    feat = model.encoding.transform(data).to_dense().to(model.device)
     with torch.no_grad():
         return repeat(lambda: model(data.graph, feat, data.edge_weight))
 
@@ -56,16 +56,17 @@ def forward(name, architecture):
 def layer(name, kind, width):
     data = graphs.load(name)
     graph = graphs.dgl.to_bidirected(data.graph) if data.edge_weight is None else data.graph
-    x = torch.randn(graph.num_nodes(), width, requires_grad=True)
+    x = torch.randn(graph.num_nodes(), width, requires_grad=True, device=timing.device)
+    weight = None if data.edge_weight is None else data.edge_weight.to(x.device)
     module = {
         "PCConv": lambda: zoo.nn.PCConv(terms=6),
         "UNetConv": lambda: zoo.nn.UNetConv(width, width),
         "GPool": lambda: zoo.nn.GPool(width, 0.5),
-    }[kind]()
+    }[kind]().to(x.device)
     start_memory()
 
     def step():
-        out = module(graph, x, data.edge_weight)
+        out = module(graph, x, weight)
         getattr(out, "feat", out).sum().backward()
 
     return repeat(step)

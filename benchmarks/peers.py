@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +16,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.nn.model_hub import PyGModelHubMixin
 from torch_geometric.utils import coalesce, to_torch_csr_tensor, to_undirected
 
-from benchmarks import graphs
+from benchmarks import graphs, timing
 from benchmarks.timing import repeat, start_memory
 from zoo.data.encoding import Encoding
 
@@ -54,7 +55,7 @@ class GraphClassifier(nn.Module):
         return self.head(torch.cat([pool(x, batch.batch) for pool in pools], dim=1))
 
 
-def _loaded(name):
+def _loaded(name, moved=True):
     """The same arcs and features, dense as PyG's datasets hold them."""
     ours = graphs.load(name)
     data = Data(
@@ -69,7 +70,11 @@ def _loaded(name):
     )
     del ours
     start_memory()
-    return data
+    return _moved(data) if moved and len(data.sizes) == 1 else data
+
+
+def _moved(data):
+    return data if timing.device == "cpu" else copy.copy(data).to(timing.device)
 
 
 def _edges(data, form, normalize=True):
@@ -85,8 +90,11 @@ def _edges(data, form, normalize=True):
 def _model(architecture, data, form):
     """The model, and its arguments."""
     if architecture == "pcnet":
-        return PCNet(data.num_features, data.classes), (data.x, *_edges(data, form))
-    model = pyg.GraphUNet(data.num_features, 32, data.classes, 3, 0.5)
+        return PCNet(data.num_features, data.classes).to(timing.device), (
+            data.x,
+            *_edges(data, form),
+        )
+    model = pyg.GraphUNet(data.num_features, 32, data.classes, 3, 0.5).to(timing.device)
     return model, (data.x, _edges(data, "list", normalize=False)[0])
 
 
@@ -117,9 +125,16 @@ def _graph_epoch(data):
     pieces = zip(data.x.split(data.sizes.tolist()), parts, ends - data.sizes, data.y, strict=True)
     each = [Data(x, edges - start, y=y) for x, edges, start, y in pieces]
     train, val = ([each[i] for i in rows] for rows in data.rows)
-    loaders = (DataLoader(train, 64, shuffle=True), list(DataLoader(val, 64)))
-    model = GraphClassifier(data.num_features, data.classes)
-    return _epoch(model, *(lambda s=s: ((model(b), b.y) for b in s) for s in loaders))
+    loaders = (
+        DataLoader(train, 64, shuffle=True),
+        [b.to(timing.device) for b in DataLoader(val, 64)],
+    )
+    model = GraphClassifier(data.num_features, data.classes).to(timing.device)
+
+    def batches(loader):
+        return ((model(batch.to(timing.device)), batch.y) for batch in loader)
+
+    return _epoch(model, *(partial(batches, loader) for loader in loaders))
 
 
 def epoch(name, architecture, form):
@@ -141,10 +156,13 @@ forward = inference
 def layer(name, kind, width, form):
     data = _loaded(name)
     data.one_way = "weight" in data  # as ours, a weighted graph is taken as given
-    x = torch.randn(data.num_nodes, width, requires_grad=True)
+    x = torch.randn(data.num_nodes, width, requires_grad=True, device=timing.device)
     if kind == "GPool":
-        unet, (index, _) = pyg.GraphUNet(width, width, 1, 1, 0.5), _edges(data, "list", False)
-        ones = torch.ones(index.shape[1])
+        unet, (index, _) = (
+            pyg.GraphUNet(width, width, 1, 1, 0.5).to(x.device),
+            _edges(data, "list", False),
+        )
+        ones = torch.ones(index.shape[1], device=x.device)
 
         def pool():
             return unet.pools[0](x, *unet.augment_adj(index, ones, len(x)))[0]
@@ -156,14 +174,15 @@ def layer(name, kind, width, form):
     if kind == "PCConv":
         module = pyg.APPNP(5, 0.1, normalize=again)
     else:
-        module = pyg.GCNConv(width, width, improved=True, normalize=again)
+        module = pyg.GCNConv(width, width, improved=True, normalize=again).to(x.device)
     return repeat(lambda: module(x, *edges).sum().backward())
 
 
 def fit(name, architecture, epochs, form):
-    data = _loaded(name)
+    given = _loaded(name, moved=False)
 
     def run():
+        data = _moved(given)
         model, arguments = _model(architecture, data, form)
         one, best = _node_epoch(model, arguments, data), (-1, None)
         for _ in range(epochs):
@@ -178,13 +197,14 @@ finetune = fit
 
 
 def table(name, architecture, method, form):
-    data = _loaded(name)
-    model = _model(architecture, data, form)[0].eval()
+    given = _loaded(name, moved=False)
+    model = _model(architecture, given, form)[0].eval()
 
     def run():
+        data = _moved(given)
         arguments = (data.x, *_edges(data, form))
         out = model.embed(*arguments) if method == "embed" else model(*arguments).softmax(1)
-        return pd.DataFrame(out.numpy())
+        return pd.DataFrame(out.cpu().numpy())
 
     with torch.no_grad():
         return repeat(run)

@@ -1,8 +1,9 @@
 """Times zoo beside PyTorch Geometric. Run it on an idle machine, from the repository root:
 
-    python -m benchmarks.speed [GROUP ...] [--only INPUT ...] [--save]
+    python -m benchmarks.speed [GROUP ...] [--only INPUT ...] [--device cuda] [--save]
 
-`--save` records the groups in `benchmarks/results/speed.json` and rewrites `docs/speed.md`.
+`--save` records the groups in `benchmarks/results/speed.json` and rewrites `docs/speed.md`; on a
+GPU, `speed-gpu.json` and `speed-gpu.md`.
 """
 
 import argparse
@@ -16,12 +17,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
-from benchmarks import cold, ours, peers
+from benchmarks import cold, ours, peers, timing
 from benchmarks.timing import SLOW, measure
 
 ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "benchmarks/results/speed.json"
 SIX = ("cora", "chameleon", "squirrel", "actor", "minesweeper", "tolokers")
 VARIED = ("random-200", "hubs-20k", "hubs-20k-weighted", "hubs-20k-directed", "hubs-20k-sparse")
 CALLS = ("random-200", "citeseer", "hubs-20k")
@@ -75,6 +76,7 @@ GROUPS = {
     "read": ("`zoo.read`, text ids; peer: pandas' pyarrow `read_csv`", jobs("read", ("1m", "10m"))),
     "cold": ("A new process", jobs("cold", cold.JOBS)),
 }
+ON_A_GPU = ("pcnet", "inference", "scale", "varied", "gunet", "graphs", "layers", "calls")
 
 
 def compare(job, name, *arguments):
@@ -137,30 +139,37 @@ def machine():
         (row.partition(": ")[2] for row in info if "model name" in row), platform.machine()
     )
     packages = ", ".join(f"{n} {version(n)}" for n in ("torch", "dgl", "torch-geometric", "pandas"))
-    return f"{os.cpu_count()} cores of {model}; Python {platform.python_version()}, {packages}"
+    gpu = "" if timing.device == "cpu" else f"{torch.cuda.get_device_name()} and "
+    return f"{gpu}{os.cpu_count()} cores of {model}; Python {platform.python_version()}, {packages}"
 
 
 def save(group, rows):
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    RESULTS.parent.mkdir(exist_ok=True)
-    RESULTS.write_text(json.dumps(results := results | {group: rows}) + "\n")
+    stem, title, flag = "speed", "Speed figures", ""
+    if timing.device != "cpu":
+        stem, title, flag = "speed-gpu", "Speed figures on a GPU", " --device cuda"
+    file = ROOT / f"benchmarks/results/{stem}.json"
+    results = json.loads(file.read_text()) if file.exists() else {}
+    file.write_text(json.dumps(results := results | {group: rows}) + "\n")
     intro = (
-        "# Speed figures\n\nWritten by `python -m benchmarks.speed --save`. "
+        f"# {title}\n\nWritten by `python -m benchmarks.speed{flag} --save`. "
         f"[Performance](performance.md) gives the method.\n\nMachine: {machine()}.\n"
     )
     sections = (section(name, results[name]) for name in GROUPS if name in results)
-    (ROOT / "docs/speed.md").write_text("\n".join([intro, *sections]))
+    (ROOT / f"docs/{stem}.md").write_text("\n".join([intro, *sections]))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
     parser.add_argument("--only", nargs="+", metavar="INPUT")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--save", action="store_true")
     options = parser.parse_args()
-    if set(options.groups) - set(GROUPS) or (options.only and options.save):
-        parser.error("name groups from the list, and save only whole groups")
-    for group in options.groups or GROUPS:
+    timing.device = options.device
+    known = GROUPS if options.device == "cpu" else ON_A_GPU
+    if set(options.groups) - set(known) or (options.only and options.save):
+        parser.error(f"name groups among {', '.join(known)}, and save only whole groups")
+    for group in options.groups or known:
         print(f"\n{GROUPS[group][0]}: zoo ms, peer ms, ratio, zoo MB, peer MB", flush=True)
         rows = []
         for job in GROUPS[group][1]:

@@ -1,5 +1,6 @@
-"""Times a piece of work in a process of its own, and reads that process's peak memory (Linux)."""
+"""Times a piece of work, and reads its peak memory: of a process of its own (Linux), or a GPU's."""
 
+import gc
 import logging
 import multiprocessing
 import statistics
@@ -9,8 +10,11 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import torch
+
 BUDGET = 1.0  # seconds of repeats
 SLOW = 10.0  # work that takes this long is timed once, with no warm-up
+device = "cpu"  # where both sides run
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["benchmarks.ours", "benchmarks.peers"])
@@ -27,6 +31,8 @@ class Laps:
         self.marks = [time.perf_counter()]
 
     def __call__(self, *_: object) -> None:
+        if device != "cpu":
+            torch.cuda.synchronize()
         self.marks.append(time.perf_counter())
         if len(self.marks) > 4 and self.marks[-1] - self.marks[1] > BUDGET:
             raise Done
@@ -49,18 +55,26 @@ def repeat(work: Callable[[], object]) -> float:
 
 def start_memory() -> None:
     """Forgets the peak so far, so that making the input does not count. Holding it does."""
-    Path("/proc/self/clear_refs").write_text("5")
+    if device == "cpu":
+        Path("/proc/self/clear_refs").write_text("5")
 
 
 def measure(work: Callable[..., float], *arguments: object) -> tuple[float, float]:
     """The seconds that `work` returns, and the megabytes that it added to the imports."""
+    if device != "cpu":
+        return _measure_here(work, *arguments)
     with ProcessPoolExecutor(1, _context) as pool:
-        return pool.submit(_child, work, *arguments).result()
+        return pool.submit(_measure_here, work, *arguments).result()
 
 
-def _child(work: Callable[..., float], *arguments: object) -> tuple[float, float]:
+def _measure_here(work: Callable[..., float], *arguments: object) -> tuple[float, float]:
     warnings.simplefilter("ignore")
     logging.getLogger("zoo").setLevel(logging.WARNING)
+    if device != "cpu":
+        gc.collect()
+        torch.cuda.reset_peak_memory_stats()
+        held = torch.cuda.memory_allocated()
+        return work(*arguments), (torch.cuda.max_memory_allocated() - held) / 2**20
     before = _megabytes("VmRSS")
     return work(*arguments), _megabytes("VmHWM") - before
 

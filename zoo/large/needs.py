@@ -4,6 +4,7 @@ The factors follow peaks that `python -m benchmarks.large estimates` measures.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse
@@ -34,9 +35,10 @@ class Needs:
     feature_bytes: float  # of one encoded row
     features_mapped: bool  # whether the large ways encode rows on demand
     prepared: bool = False  # whether an earlier job left the graph's adjacency in memory
+    on_gpu: bool = False
 
     @classmethod
-    def of(cls, config: Config, data: Data, job: str) -> "Needs":
+    def of(cls, config: Config, data: Data, job: str, on_gpu: bool = False) -> "Needs":
         matrix, row = data.feature_matrix, 4.0 * (config.in_feats or 0)
         nodes, arcs = data.graph.num_nodes(), data.graph.num_edges()
         if scipy.sparse.issparse(matrix):
@@ -44,8 +46,8 @@ class Needs:
         elif matrix is None:
             row = min(row, 4000)  # a wide table is words and categories, which are kept sparse
         arcs *= 1 if config.directed else 2
-        mapped, prepared = isinstance(matrix, np.ndarray), is_prepared(data.graph)
-        return cls(config, job, nodes, arcs, config.weighted, row, mapped, prepared)
+        mapped, prepared = isinstance(matrix, np.ndarray), is_prepared(data.graph) and not on_gpu
+        return cls(config, job, nodes, arcs, config.weighted, row, mapped, prepared, on_gpu)
 
     def memory(self, way: Way) -> float:
         if way.whole:
@@ -104,7 +106,8 @@ class Needs:
             copies = 16.0 if training else 8.0
         elif self.config.architecture == "pcnet" and layers == 1:
             narrow = self.job != "embed" and options["norm"] == "none"
-            copies = 0 if narrow else 3 + ways
+            # Only the CPU trains it by blocks of rows.
+            copies = 0 if narrow and not (training and self.on_gpu) else 3 + ways
         elif training:
             copies = 3 + layers * (1.5 + 2 * ways)
         else:
@@ -126,12 +129,12 @@ def require(network: nn.Module, config: Config, data: Data, job: str, way: Way) 
     way.check(config, network)
     if not way.checked or not divisible(config) or config.architecture not in BUILT_IN:
         return
-    needs = Needs.of(config, data, job)
+    device = next(network.parameters()).device
+    needs = Needs.of(config, data, job, device.type != "cpu")
     title = f"{_JOBS[job]} {needs.nodes:,} nodes"
     if not way.whole:
         require_scratch(needs.disk(way), title)
-    if next(network.parameters()).is_cpu:
-        room.require_memory(needs.memory(way), title, lambda free: _advice(needs, network, free))
+    room.require_memory(needs.memory(way), title, partial(_advice, needs, network), device)
 
 
 def _advice(needs: Needs, network: nn.Module, free: float) -> str:

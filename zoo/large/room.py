@@ -7,8 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import torch
 
 from zoo.errors import ZooError
+from zoo.nn.adjacency import CPU
 
 OVERRIDE = "ZOO_MEMORY_GB"
 # A job below this size is let through without asking the system, which takes a millisecond.
@@ -22,13 +24,16 @@ _V1 = (
 )
 
 
-def free_memory() -> float:
+def free_memory(device: torch.device = CPU) -> float:
     """The bytes that this process can still take."""
     if stated := os.environ.get(OVERRIDE):
         try:
             return float(stated) * 1e9
         except ValueError:
             raise ZooError(f"{OVERRIDE} must be a number of gigabytes; got {stated!r}.") from None
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
     return min([psutil.virtual_memory().available, *cgroup_room()])
 
 
@@ -52,14 +57,17 @@ def cgroup_room(
                 yield left + sum(int(stat.get(key, 0)) for key in cache)
 
 
-def require_memory(needed: float, job: str, advice: Callable[[float], str]) -> None:
+def require_memory(
+    needed: float, job: str, advice: Callable[[float], str], device: torch.device = CPU
+) -> None:
     """`advice` says what would fit in the bytes that are free."""
     if needed < SLIGHT and OVERRIDE not in os.environ:
         return
-    if needed > (free := free_memory()):
+    if needed > (free := free_memory(device)):
+        memory = "the GPU's memory" if device.type == "cuda" else "memory"
         raise ZooError(
-            f"{job} needs about {size(needed)} of memory, and {size(free)} is free. {advice(free)} "
-            f"To try regardless, set {OVERRIDE}=inf."
+            f"{job} needs about {size(needed)} of {memory}, and {size(free)} is free. "
+            f"{advice(free)} To try regardless, set {OVERRIDE}=inf."
         )
 
 

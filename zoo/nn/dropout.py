@@ -8,7 +8,7 @@ from torch import Tensor
 def keep_mask(like: Tensor, rate: float) -> Tensor:
     """Zeros, with probability `rate`, and ones. It follows torch's seed."""
     if not like.is_cpu:
-        return torch.rand_like(like) >= rate
+        return like.new_empty(like.shape, dtype=torch.bool).bernoulli_(1 - rate)
     bits = np.random.SFC64(int(torch.randint(2**62, ())))
     # Rounding the threshold at random keeps the rate exact, though a byte has only 256 values.
     threshold = int(rate * 256 + bits.random_raw() / 2**64)
@@ -19,4 +19,6 @@ def keep_mask(like: Tensor, rate: float) -> Tensor:
 def dropout(x: Tensor, rate: float) -> Tensor:
     if not rate:
         return x
+    if not x.is_cpu:
+        return torch.dropout(x, rate, True)
     return x * keep_mask(x, rate).to(x.dtype).mul_(1 / (1 - rate))
