@@ -90,9 +90,9 @@ Published figures are given where their source was checked. Their protocols diff
 code reports the best test epoch of each fold. The original Chameleon and Squirrel hold duplicate
 nodes, which inflate every score; the filtered versions do not. On Cornell, Texas and Wisconsin the
 learned filter stays near the identity, and the gain over the MLP comes from the training settings.
-On Actor and the two filtered graphs, part of the score comes from a branch beside the filters, which
-reads degrees and how many words a page has. On Chameleon, training also imitates `pcnet-universal`,
-which reads the same training labels; the card gives the score without that.
+On Actor and the two filtered graphs, part of the score comes from a branch beside the filters,
+which reads degrees and how many words a page has. On Chameleon, training also imitates
+`pcnet-universal`, which reads the same training labels; the card gives the score without that.
 """
 
 

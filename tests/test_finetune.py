@@ -66,6 +66,8 @@ def test_on_new_columns_a_long_run_starts_from_loosened_layers(notes):
     assert new.norm().item() == pytest.approx(length.item(), rel=0.15)
     assert "blended with random weights: layers.*.linears.*.weight (2)" in notes.text
     assert name in kept(model, zoo.finetune(model, data, epochs=99, lr=0))
+    model = source(**STACK | {"norm": "l2"})
+    assert name in kept(model, zoo.finetune(model, data, epochs=100, lr=0))
 
 
 def test_columns_and_classes_are_kept_by_name(notes):

@@ -93,7 +93,7 @@ def finetune(
     foreign = not familiar and not training.freeze and data.task == "node"
     if foreign:
         starts += _self_centred(config)
-    loosen = foreign and training.epochs >= LONG_RUN and config.architecture in BUILT_IN
+    loosen = foreign and training.epochs >= LONG_RUN and _gains_by_loosening(config)
     for start in starts:
         with seeded(training.seed, place):
             model = Model(replace(config, options=config.options | start.options)).to(place)
@@ -183,6 +183,11 @@ def _self_centred(config: Config) -> list[Start]:
     if config.architecture == "pcnet":
         return [Start(title, {"theta": [1.0]}, "theta")]
     return [Start(title, {"self_loops": 100.0})] if config.architecture == "gunet" else []
+
+
+def _gains_by_loosening(config: Config) -> bool:
+    """Where rows are scaled to length 1, shrinking a matrix only makes its steps larger."""
+    return config.architecture in BUILT_IN and config.options["norm"] != "l2"
 
 
 def _standing(loop: Trainer) -> tuple[float, float]:
