@@ -73,7 +73,11 @@ class PCConv(nn.Module):
 
     def coefficients(self) -> Tensor:
         """`c`, in float64, such that the layer is `Σ_n c_n Â^n X`."""
-        return self.theta.double() @ self._basis.to(self.theta.device)
+        theta = self.theta
+        if self._basis.device != theta.device:
+            with torch.inference_mode(False):
+                self._basis = self._basis.to(theta.device)
+        return theta.double() @ self._basis
 
     def response(self, frequencies: ArrayLike) -> Tensor:
         """The gain at eigenvalues of `L = I - Â`, from 0 (smooth) to 2 (alternating)."""
@@ -107,7 +111,7 @@ def _horner(operator: Operator, coefficients: Tensor, x: Tensor) -> Tensor:
     *lower, highest = coefficients.unbind()
     out = x * highest
     for coefficient in reversed(lower):
-        out = operator.product(out).addcmul_(x, coefficient)
+        out = operator.product_plus(out, x, coefficient)
     return out
 
 
