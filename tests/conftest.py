@@ -2,13 +2,9 @@ import logging
 import os
 
 import pytest
-import torch
 from hypothesis import settings
 
 import zoo  # noqa: F401  (DGL 2 needs this before any test imports dgl)
-
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

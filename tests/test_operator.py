@@ -1,5 +1,3 @@
-import importlib
-
 import numpy as np
 import pytest
 import references as ref
@@ -33,35 +31,12 @@ def test_every_kernel_gives_the_dense_product(width, arcs, reading):
 
 
 @given(ref.graphs())
-def test_the_kernel_of_a_gpu_without_triton_on_cpu_tensors(case):
+def test_the_gpu_kernel_on_cpu_tensors(case):
     graph, weight, _ = case
     matrix = Adjacency.of(graph, weight, dtype=torch.float64).arcs
     x = ref.randn(graph.num_nodes(), 9, dtype=torch.float64)
     assert_close(matrix.csr_product(x), ref.adjacency(graph, weight) @ x)
     assert_close(matrix.T.csr_product(x), ref.adjacency(graph, weight).T @ x)
-
-
-@pytest.fixture(scope="module")
-def interpreted():
-    """`zoo.nn.gpu` under Triton's interpreter, which runs its kernel on CPU tensors."""
-    if torch.cuda.is_available():
-        pytest.skip("test_gpu.py runs the kernel itself")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sparse, "PIECE", 2)
-        pytest.importorskip("triton")
-        yield importlib.import_module("zoo.nn.gpu")
-
-
-@given(case=ref.graphs())
-def test_the_triton_kernel_on_cpu_tensors(interpreted, case):
-    graph, weight, seed = case
-    matrix = Adjacency.of(graph, weight, dtype=torch.float64).arcs
-    x, base = ref.randn(2, graph.num_nodes(), 1 + seed % 9, dtype=torch.float64)
-    pieces, factor = matrix.pattern.pieces, x.new_tensor(0.3)
-    assert all(indptr.diff().le(2).all() for indptr in pieces)
-    values = None if matrix.values is None else matrix.values.double()
-    found = interpreted.product(pieces, matrix.pattern.indices, values, x, base, factor)
-    assert_close(found, ref.adjacency(graph, weight) @ x + factor * base)
 
 
 @pytest.mark.parametrize(

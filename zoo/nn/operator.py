@@ -29,10 +29,6 @@ class Operator(ABC):
     def product(self, x: Tensor) -> Tensor:
         """`M x` as a new tensor, for `x` of shape (columns, width)."""
 
-    def product_plus(self, x: Tensor, base: Tensor, factor: Tensor) -> Tensor:
-        """`M x + factor * base`, for a scalar `factor`."""
-        return self.product(x).addcmul_(base, factor)
-
     @abstractmethod
     def transpose(self) -> Operator: ...
 
@@ -102,11 +98,6 @@ class Scaled(Operator):
             return self.stored.product(x)
         out = self.inner.product(x * self.right).mul_(self.left)
         return out if self.diagonal is None else out.addcmul_(x, self.diagonal)
-
-    def product_plus(self, x: Tensor, base: Tensor, factor: Tensor) -> Tensor:
-        if x.shape[1] <= self.stored_up_to:
-            return self.stored.product_plus(x, base, factor)
-        return super().product_plus(x, base, factor)
 
     @cached_property
     def stored(self) -> Operator:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 
 import dgl
 import numpy as np
@@ -27,49 +26,13 @@ TALL = 200_000
 # The widths up to which MKL's CSR product, and then DGL's kernel, keep up with `embedding_bag`.
 MKL_WIDTH = 5 if torch.backends.mkl.is_available() else 0
 DGL_WIDTH = 8
-# The most entries that one thread of a GPU adds up.
-PIECE = 256
 
 
 @contextmanager
 def quiet_csr() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly disabled")
         yield
-
-
-@cache
-def has_triton(device: torch.device) -> bool:
-    """Whether `zoo.nn.gpu` runs there: it needs Triton, a C compiler and Python's headers."""
-    if device.type != "cuda":
-        return False
-    try:
-        from zoo.nn import gpu
-
-        ends, one = (
-            torch.arange(2, dtype=torch.int32, device=device),
-            torch.ones(1, 1, device=device),
-        )
-        gpu.product([ends], ends, one, one)
-    except Exception as error:
-        logging.getLogger("zoo").info(
-            f"Triton cannot run here ({error}). Sparse products use cuSPARSE, which is slower and "
-            "rounds differently from run to run."
-        )
-        return False
-    return True
-
-
-def pieces(indptr: Tensor) -> list[Tensor]:
-    """The bounds of sums of at most `PIECE` terms: of entries, then of those sums, up to rows."""
-    counts = (indptr.diff() + PIECE - 1) // PIECE
-    if not len(counts) or counts.max() <= 1:
-        return [indptr]
-    outer = torch.cat([indptr.new_zeros(1), counts.cumsum(0, dtype=indptr.dtype)])
-    row = torch.repeat_interleave(counts)
-    starts = indptr[row] + (torch.arange(len(row)).to(outer) - outer[row]) * PIECE
-    return [torch.cat([starts, indptr[-1:]]), *pieces(outer)]
 
 
 class Pattern:
@@ -77,7 +40,7 @@ class Pattern:
 
     def __init__(self, indptr: Tensor, indices: Tensor, columns: int) -> None:
         kind = torch.int32 if max(len(indices) + len(indptr), columns) < 2**31 else torch.int64
-        self.indptr, self.indices = indptr.to(kind).contiguous(), indices.to(kind).contiguous()
+        self.indptr, self.indices = indptr.to(kind), indices.to(kind)
         self.shape = (len(indptr) - 1, columns)
         self._rows: Tensor | None = None
 
@@ -119,10 +82,6 @@ class Pattern:
         return Pattern(indptr, indices.index_copy_(0, ends, steps[:-1]), self.shape[1]), others
 
     @cached_property
-    def pieces(self) -> list[Tensor]:
-        return pieces(self.indptr)
-
-    @cached_property
     def graph(self) -> dgl.DGLGraph:
         """The same arrays, uncopied, as a DGL graph."""
         arrays = (self.indptr, self.indices, self.indices.new_empty(0))
@@ -145,9 +104,6 @@ class Sparse(Operator):
         self.dtype = dtype if values is None else values.dtype
         self.requires_grad = values is not None and values.requires_grad
         rows, count = pattern.shape[0], len(pattern.indices)
-        self._triton = (
-            not self.requires_grad and self.device.type != "cpu" and has_triton(self.device)
-        )
         self._csr_width: float = 0
         if self.device.type != "cpu" and not self.requires_grad:
             self._csr_width = np.inf
@@ -177,8 +133,6 @@ class Sparse(Operator):
 
     def product(self, x: Tensor) -> Tensor:
         pattern, x, width = self.pattern, x.contiguous(), x.shape[1]
-        if self._triton:
-            return self._triton_product(x)
         if width <= self._csr_width:
             return self.csr_product(x)
         if self._separable and width <= DGL_WIDTH:
@@ -188,18 +142,8 @@ class Sparse(Operator):
             x, pattern.indices, pattern.indptr, False, 0, False, self.values, True
         )[0]
 
-    def product_plus(self, x: Tensor, base: Tensor, factor: Tensor) -> Tensor:
-        if self._triton:
-            return self._triton_product(x.contiguous(), base.contiguous(), factor)
-        return super().product_plus(x, base, factor)
-
-    def _triton_product(self, *operands: Tensor) -> Tensor:
-        from zoo.nn import gpu
-
-        return gpu.product(self.pattern.pieces, self.pattern.indices, self.values, *operands)
-
     def csr_product(self, x: Tensor) -> Tensor:
-        """MKL's kernel or cuSPARSE's. DGL's wheels on PyPI have none for a GPU."""
+        """The only kernel on a GPU, since DGL's wheels on PyPI are built for the CPU alone."""
         out = x.new_empty(self.shape[0], x.shape[1])
         return out.addmm_(self.to_torch, x, beta=0)
 

@@ -22,7 +22,6 @@ from zoo.training.feeds import Feed, GraphBatches, WholeGraph
 from zoo.training.large.feeding import PartTrainer, on_hops, on_parts
 from zoo.training.large.plan import WHOLE, Plan
 from zoo.training.loop import History, Trainer, seeded
-from zoo.training.replay import ReplayTrainer, repeats_itself
 from zoo.training.settings import ON_EVERY_NODE, Training
 from zoo.training.state import data_digest
 from zoo.training.universal.distillation import Distiller, lesson
@@ -176,8 +175,6 @@ def trainer(
         if settings.freeze and not (name in new or name.startswith("head."))
     ]
     kind: type[Trainer] = Trainer if plan.parts is None else PartTrainer
-    if not plan.large and repeats_itself(model, settings):
-        kind = ReplayTrainer
     loop = kind(network, feed, settings, len(model.classes), frozen)
     loop.state = state
     if settings.distillation:
