@@ -32,6 +32,7 @@ DGL_WIDTH = 8
 def quiet_csr() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly disabled")
         yield
 
 

@@ -174,7 +174,7 @@ def trainer(
         for name, _ in network.named_parameters()
         if settings.freeze and not (name in new or name.startswith("head."))
     ]
-    kind: type[Trainer] = Trainer if plan.parts is None else PartTrainer
+    kind = Trainer if plan.parts is None else PartTrainer
     loop = kind(network, feed, settings, len(model.classes), frozen)
     loop.state = state
     if settings.distillation:
