@@ -60,8 +60,8 @@ def finetune(
 ) -> Model:
     """A new model for the data's features, classes and task. The source is left as it is.
 
-    Hidden layers and filters are kept; on new columns, a node model's hidden layers are blended
-    with random weights. Input weights are kept for columns that are the same by name, and then the
+    Hidden layers and filters are kept; on new columns, a long run may blend the hidden layers with
+    random weights. Input weights are kept for columns that are the same by name, and then the
     classifier's for classes that are. It reports which, and held-out scores.
 
     Args:

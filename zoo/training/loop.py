@@ -213,15 +213,12 @@ class Trainer:
         self.judged.eval()
         picked, wanted = [], []
         for batch in self.feed.val():
-            logits = self.judge(batch)
+            logits = self.judged(*batch.arguments)
             picked.append(batch.pick(logits))
             wanted.append(batch.targets)
         if self.settings.consistency:
             self.teacher = _softmax(logits / self.settings.sharpening)
         return self.score(torch.cat(picked), torch.cat(wanted))
-
-    def judge(self, batch: Batch) -> Tensor:
-        return self.judged(*batch.arguments)
 
     def score(self, logits: Tensor, targets: Tensor) -> tuple[float, float]:
         loss = _mean_loss(logits, targets, self.class_weights).item()

@@ -198,9 +198,8 @@ def _words(rng: Generator, hidden: _Hidden, mean: sp.csr_matrix) -> np.ndarray:
     # Texts are often longer in some classes than in others, and at better linked nodes.
     wordy = rng.normal(size=n)
     if rng.random() < 0.45:
-        wordy += _standard(rng.normal(size=hidden.label.max() + 1))[hidden.label] * rng.uniform(
-            0.2, 1.2
-        )
+        by_class = _standard(rng.normal(size=hidden.label.max() + 1))
+        wordy += by_class[hidden.label] * rng.uniform(0.2, 1.2)
     wordy += _standard(np.log1p(mean.getnnz(0))) * max(0, rng.uniform(-0.7, 0.7))
     length = _log_uniform(rng, 5, 150) * np.exp(_standard(wordy) * rng.uniform(0.1, 0.9))
     node = np.repeat(np.arange(n), rng.poisson(length))
