@@ -107,4 +107,4 @@ def test_row_norm_peak_and_readout_match_torch():
     batch = Adjacency.of(ref.dgl.batch([ref.ring(4), ref.graph_of([], 0), ref.ring(5)]))
     rows = [torch.cat([p.mean(0), p.amax(0), p.sum(0) / len(p) ** 0.5]) for p in x.split([4, 5])]
     wanted = torch.stack([rows[0], x.new_zeros(12), rows[1]])
-    ref.assert_same_with_gradients(readout(batch, x), wanted, [x])
+    ref.assert_same_with_gradients(readout((batch, x)), wanted, [x])

@@ -26,7 +26,8 @@ LAYERS = [
     {"architectures"},
     {"data"},
     {"nn"},
-    {"errors", "dgl_setup", "notes"},
+    {"compiled"},
+    {"errors", "dgl_setup", "importing", "notes"},
 ]
 
 
@@ -95,7 +96,7 @@ def test_predicting_is_quiet_and_imports_little():
     code = """
 import sys, zoo, dgl, torch
 zoo.load("pcnet-digits").predict(zoo.Data(dgl.rand_graph(5, 9), torch.rand(5, 64)))
-heavy = {"sklearn", "huggingface_hub", "matplotlib", "optuna", "torch._dynamo"}
+heavy = {"sklearn", "huggingface_hub", "matplotlib", "optuna", "torch._dynamo", "numba"}
 print(*heavy & set(sys.modules), end="")
 """
     assert python(code) == ""

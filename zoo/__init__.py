@@ -1,11 +1,11 @@
 """Pretrained graph models on DGL: Graph U-Nets and PC-Conv."""
 
-from importlib import import_module
 from typing import Any
 
 from zoo import notes
 from zoo.dgl_setup import prepare_dgl
 from zoo.errors import ZooError
+from zoo.importing import late
 
 __version__ = "0.1.0"
 
@@ -33,9 +33,9 @@ __all__ = ["ZooError", "nn", "plot", *_HOMES]
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(late(_HOMES[name]), name)
     if name in ("nn", "plot"):
-        return import_module(f"zoo.{name}")
+        return late(f"zoo.{name}")
     raise AttributeError(f"module 'zoo' has no attribute {name!r}")
 
 

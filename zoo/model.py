@@ -29,8 +29,9 @@ from zoo.large.parts import PartRows, Parts
 from zoo.large.results import Destination
 from zoo.large.shelf import Rows
 from zoo.large.way import Way, current
-from zoo.nn.adjacency import CPU, Adjacency
+from zoo.nn.adjacency import Adjacency
 from zoo.nn.inputs import Inputs
+from zoo.nn.kernels import CPU, single_pass
 from zoo.nn.linear import Features, as_features, undrawn
 
 
@@ -202,7 +203,7 @@ class Model(nn.Module):
         """Eval mode and no gradients, for a while."""
         learning = [module for module in self.modules() if module.training]
         try:
-            with torch.no_grad():
+            with torch.no_grad(), single_pass():
                 if learning:
                     self.eval()
                 yield

@@ -82,7 +82,7 @@ class Network(nn.Module):
     def forward_features(self, adjacency: Adjacency, feat: Features) -> Tensor:
         """The embedding of each node, or of each graph."""
         nodes = self.forward_nodes(adjacency, feat)
-        return readout(adjacency, nodes) if self.task == "graph" else nodes
+        return readout((adjacency, nodes)) if self.task == "graph" else nodes
 
     def forward(self, adjacency: Adjacency, feat: Features) -> Tensor:
         return self.head(self.forward_features(adjacency, feat))

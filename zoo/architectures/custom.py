@@ -50,7 +50,7 @@ def adapt(module: type[nn.Module]) -> type[Network]:
             graph, weight = adjacency.graph
             out = method(graph, dense(feat), *(() if weight is None else (weight,)))
             if self.task == "graph" and len(out) != len(adjacency.sizes):
-                return readout(adjacency, out)[:, : out.shape[1]]  # the mean over each graph
+                return readout((adjacency, out))[:, : out.shape[1]]  # the mean over each graph
             return out
 
     return Custom

@@ -96,7 +96,7 @@ class GraphUNet(base.Network):
     def forward_features(self, adjacency: Adjacency, feat: Features) -> Tensor:
         outputs = self._decode(adjacency, feat)
         if self.task == "graph":
-            return torch.cat([readout(*output) for output in outputs], dim=1)
+            return readout(*outputs)
         return adjacency.normalized(0.5, self.options.self_loops) @ outputs[-1][1]
 
     def forward(self, adjacency: Adjacency, feat: Features) -> Tensor:
@@ -105,7 +105,7 @@ class GraphUNet(base.Network):
         # The last convolution, with its linear map first, so that it propagates fewer columns.
         assert isinstance(self.head, Linear) and self.head.bias is not None
         scores = self.head.project(self._decode(adjacency, feat)[-1][1])
-        return adjacency.normalized(0.5, self.options.self_loops) @ scores + self.head.bias
+        return adjacency.normalized(0.5, self.options.self_loops).affine(scores, self.head.bias)
 
     def _decode(self, adjacency: Adjacency, feat: Features) -> list[tuple[Adjacency, Tensor]]:
         o = self.options

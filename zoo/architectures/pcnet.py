@@ -192,10 +192,8 @@ class PCNet(base.Network):
         assert stem is not None and isinstance(head, Linear)
         if self.linear and not self.training:
             assert stem.bias is not None and head.bias is not None
-            weight = stem.weight @ head.weight
-            if isinstance(feat, Tensor):  # MKL is twice as fast on a few columns laid out this way
-                weight = weight.T.contiguous().T
-            return affine(feat, weight, stem.bias @ head.weight + head.bias)
+            weight = affine(stem.weight, head.weight, None)
+            return affine(feat, weight, torch.addmv(head.bias, head.weight.T, stem.bias))
         if self.options.norm != "none":
             return head(self._hidden(feat))
         weights = [*stem.parameters(), *head.parameters()]

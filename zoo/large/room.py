@@ -10,7 +10,7 @@ import psutil
 import torch
 
 from zoo.errors import ZooError
-from zoo.nn.adjacency import CPU
+from zoo.nn.kernels import CPU
 
 OVERRIDE = "ZOO_MEMORY_GB"
 # A job below this size is let through without asking the system, which takes a millisecond.

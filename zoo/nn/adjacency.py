@@ -13,14 +13,15 @@ import torch
 from torch import Tensor
 
 from zoo.errors import ZooError
+from zoo.importing import late
 from zoo.nn.arcs import Reading, Slots, checked_weight, unweighted_matrix
 from zoo.nn.degrees import degree_figures
 from zoo.nn.dropout import keep_mask
+from zoo.nn.kernels import CPU, repeated
 from zoo.nn.operator import Operator
-from zoo.nn.sparse import Pattern, Sparse
+from zoo.nn.sparse import Sparse
 
 T = TypeVar("T")
-CPU = torch.device("cpu")
 
 
 class Adjacency:
@@ -71,7 +72,9 @@ class Adjacency:
     @cached_property
     def offsets(self) -> np.ndarray:
         """Where each graph's nodes start, and where the last one's end."""
-        return np.concatenate([[0], self.sizes.cumsum()])
+        offsets = np.zeros(len(self.sizes) + 1, np.int64)
+        self.sizes.cumsum(out=offsets[1:])
+        return offsets
 
     @property
     def arcs(self) -> Sparse:
@@ -85,8 +88,20 @@ class Adjacency:
         if key not in self._normalized:
             # Tensors made in inference mode could not serve a later training step.
             with torch.inference_mode(False):
-                self._normalized[key] = self.matrix.normalized(eta, self_loops)
+                self._normalized[key] = self._normalize(eta, self_loops)
         return self._normalized[key]
+
+    def _normalize(self, eta: float, self_loops: float) -> Operator:
+        matrix = self.matrix
+        plain = isinstance(matrix, Sparse) and matrix.symmetric and not matrix.requires_grad
+        if plain and len(self.sizes) > 1 and repeated(matrix):
+            normalize = late("zoo.compiled.normalize").normalize
+            *arrays, largest = normalize(
+                *self.arcs.weighted().arrays, float(eta), float(self_loops)
+            )
+            if largest < torch.finfo(matrix.dtype).max:
+                return Sparse.from_arrays(arrays, self.num_nodes, symmetric=True)
+        return matrix.normalized(eta, self_loops)
 
     @cached_property
     def degree_figures(self) -> Tensor:
@@ -102,16 +117,10 @@ class Adjacency:
 
     def take(self, graphs: np.ndarray) -> tuple[Adjacency, np.ndarray]:
         """A batch of these graphs, on the CPU, and the rows that their nodes had here."""
-        sizes = self.sizes[graphs]
-        shift = self.offsets[graphs] - (sizes.cumsum() - sizes)
-        nodes = np.arange(sizes.sum()) + np.repeat(shift, sizes)
-        rows = self.arcs.take_rows(nodes)
-        indptr, indices = rows.pattern.indptr, rows.pattern.indices.numpy()
-        arcs = np.diff(indptr.numpy()[sizes.cumsum()], prepend=0)
-        indices -= np.repeat(shift.astype(indices.dtype), arcs)
-        pattern = Pattern(indptr, torch.from_numpy(indices), len(nodes))
-        matrix = Sparse(pattern, rows.values, dtype=rows.dtype, symmetric=self.matrix.symmetric)
-        return Adjacency(matrix, sizes), nodes
+        starts, sizes = self.offsets[graphs], self.sizes[graphs]
+        nodes = (starts - sizes.cumsum() + sizes).repeat(sizes)
+        nodes += np.arange(len(nodes))
+        return Adjacency(self.arcs.blocks(starts, sizes, nodes), sizes), nodes
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Adjacency:
         moved = self.arcs.to(device, dtype)

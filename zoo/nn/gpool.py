@@ -10,10 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
+from zoo.importing import late
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.arcs import POOLED
 from zoo.nn.checks import check_choice, check_count, check_number
 from zoo.nn.gunpool import unpool
+from zoo.nn.kernels import single_pass
 from zoo.nn.linear import as_features, check_width, dense
 from zoo.nn.power import POWERS, Restricted, build, restrict
 
@@ -34,7 +36,7 @@ class Pooled:
 
 @dataclass(frozen=True)
 class Level:
-    """The same, with an adjacency that is never built."""
+    """The same, with an adjacency that need not be built."""
 
     adjacency: Adjacency
     feat: Tensor
@@ -80,7 +82,8 @@ class GPool(nn.Module):
     ) -> Pooled:
         like = self.projection
         adjacency = Adjacency.of(graph, edge_weight, "given", like.device, like.dtype)
-        level = self.select(adjacency, dense(as_features(feat, adjacency.num_nodes, like)))
+        with single_pass():
+            level = self.select(adjacency, dense(as_features(feat, adjacency.num_nodes, like)))
         assert isinstance(level.adjacency.matrix, Restricted)
         matrix = build(level.adjacency.matrix)
         pooled, _ = Adjacency(matrix, level.adjacency.sizes).graph
@@ -89,21 +92,27 @@ class GPool(nn.Module):
         return Pooled(pooled, level.feat, matrix.entries(), level.index, level.score)
 
     def select(self, adjacency: Adjacency, x: Tensor) -> Level:
-        direction = self.projection / self.projection.norm().clamp_min(1e-12)
-        check_width(x, len(direction))
-        rows = x.detach()
-        index, sizes = _top(rows.mv(direction.detach()), rows, adjacency, self._quota(adjacency))
+        check_width(x, self.projection.shape[0])
+        direction = self.projection / torch.linalg.vector_norm(self.projection).clamp_min(1e-12)
+        index, sizes = self._top(x.detach(), direction.detach(), adjacency.sizes)
         # Scored again, so that the backward pass covers the kept rows alone.
         kept = _Gather.apply(x, index) if x.requires_grad else x.index_select(0, index)
         score = kept.mv(direction)
-        matrix = restrict(adjacency, index, self.power, self.self_loops)
-        return Level(Adjacency(matrix, sizes), kept * score.sigmoid()[:, None], index, score)
+        matrix = restrict(adjacency, index, self.power, self.self_loops).stored_if_sparse()
+        return Level(Adjacency(matrix, sizes), kept * score.sigmoid().unsqueeze(1), index, score)
 
-    def _quota(self, adjacency: Adjacency) -> np.ndarray:
+    def _top(self, x: Tensor, direction: Tensor, sizes: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        share, most = 1.0, x.shape[0]
         if isinstance(self.ratio, Integral):
-            return np.minimum(adjacency.sizes, int(self.ratio))
-        # As printed, so that neither 0.6 nor its float32 twin rounds 25 nodes up to 16.
-        return np.ceil(adjacency.sizes * float(str(self.ratio)) * (1 - 1e-12)).astype(np.int64)
+            most = min(int(self.ratio), most)
+        else:
+            # As printed, so that neither 0.6 nor its float32 twin rounds 25 nodes up to 16.
+            share = float(str(self.ratio)) * (1 - 1e-12)
+        figures = (x.mv(direction), torch.linalg.vector_norm(x, dim=1))
+        score, length = (figure.to("cpu", torch.float64).numpy() for figure in figures)
+        tie = TIE * torch.finfo(x.dtype).eps
+        index, sizes = late("zoo.compiled.top").top(score, length, sizes, share, most, tie)
+        return torch.from_numpy(index).to(x.device), sizes
 
     def extra_repr(self) -> str:
         return f"{len(self.projection)}, ratio={self.ratio}, power={self.power!r}"
@@ -126,25 +135,3 @@ def _check_ratio(ratio: object) -> None:
     most = np.inf if isinstance(ratio, Integral) else 1
     if isinstance(ratio, bool) or not isinstance(ratio, Real) or not 0 < float(ratio) <= most:
         raise ZooError(f"ratio must be a share in (0, 1] or a number of nodes; got {ratio!r}.")
-
-
-def _top(
-    score: Tensor, x: Tensor, adjacency: Adjacency, quota: np.ndarray
-) -> tuple[Tensor, np.ndarray]:
-    """The `quota` best nodes of each graph with their ties, and how many that is in each."""
-    y, sizes, offsets = score.cpu().numpy(), adjacency.sizes, adjacency.offsets
-    if not len(y):
-        return score.long(), sizes
-    places = np.minimum(offsets[1:] - quota, len(y) - 1)
-    if len(sizes) == 1:
-        order = np.argpartition(y, places)
-    else:
-        order = np.argsort(y)
-        graph = np.repeat(np.arange(len(sizes), dtype=np.min_scalar_type(len(sizes))), sizes)
-        order = order[np.argsort(graph[order], kind="stable")]
-    last = order[places]
-    length = x[torch.from_numpy(last)].norm(dim=1).cpu().numpy()
-    threshold = y[last] - TIE * np.finfo(y.dtype).eps * length
-    # Written so that a NaN keeps its node, and shows in the output.
-    index = np.flatnonzero(~(y < np.repeat(threshold, sizes)))
-    return torch.from_numpy(index).to(score.device), np.diff(np.searchsorted(index, offsets))

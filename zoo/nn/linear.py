@@ -10,9 +10,13 @@ from torch import Tensor, nn
 
 from zoo.errors import ZooError
 from zoo.nn.dropout import dropout, keep_mask
+from zoo.nn.kernels import compiled_product, product_threads
 from zoo.nn.sparse import Sparse
 
 Features = Tensor | Sparse
+
+# BLAS is slow where a product has up to this many columns.
+THIN = 8
 
 _drawing = ContextVar("drawing", default=True)
 
@@ -52,9 +56,12 @@ def check_width(x: Features, width: int) -> None:
 
 def affine(x: Features, weight: Tensor, bias: Tensor | None) -> Tensor:
     check_width(x, weight.shape[0])
-    if bias is None:
-        return x @ weight
-    return (x @ weight).add_(bias) if isinstance(x, Sparse) else torch.addmm(bias, x, weight)
+    if isinstance(x, Sparse):
+        return x @ weight if bias is None else x.affine(weight, bias)
+    thin = weight.shape[1] <= THIN and x.is_contiguous()
+    if thin and (threads := product_threads(x.numel(), weight, x, bias)):
+        return compiled_product(threads, len(x), (None, None, x.numpy().ravel()), weight, bias)
+    return x @ weight if bias is None else torch.addmm(bias, x, weight)
 
 
 class Linear(nn.Module):
@@ -75,6 +82,10 @@ class Linear(nn.Module):
         return self.project(x, self.bias)
 
     def project(self, x: Features, bias: Tensor | None = None) -> Tensor:
+        return affine(*self.factors(x), bias)
+
+    def factors(self, x: Features) -> tuple[Features, Tensor]:
+        """Two matrices whose product is `dropout(X) W`."""
         weight: Tensor = self.weight
         if self.training and self.dropout:
             if isinstance(x, Sparse):
@@ -84,7 +95,7 @@ class Linear(nn.Module):
             else:
                 # Scaling the weights in place of the rows saves a pass over the rows.
                 x, weight = x * keep_mask(x, self.dropout), weight / (1 - self.dropout)
-        return affine(x, weight, bias)
+        return x, weight
 
     def extra_repr(self) -> str:
         return f"{self.weight.shape[0]}, {self.weight.shape[1]}, dropout={self.dropout}"

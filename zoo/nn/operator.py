@@ -29,6 +29,10 @@ class Operator(ABC):
     def product(self, x: Tensor) -> Tensor:
         """`M x` as a new tensor, for `x` of shape (columns, width)."""
 
+    def product_plus(self, x: Tensor, y: Tensor, gain: Tensor | None = None) -> Tensor:
+        """`M x + gain y`. `y` is a matrix or one row, and `gain` a column or one number."""
+        return add_scaled(self.product(x), y, gain)
+
     @abstractmethod
     def transpose(self) -> Operator: ...
 
@@ -43,7 +47,13 @@ class Operator(ABC):
     def __matmul__(self, x: Tensor) -> Tensor:
         if self.requires_grad or not x.requires_grad:
             return self.product(x)
-        return _Product.apply(self, x)
+        return _Product.apply(self, x, None)
+
+    def affine(self, x: Tensor, bias: Tensor) -> Tensor:
+        """`M @ x + bias`."""
+        if self.requires_grad or not torch.is_grad_enabled():
+            return self.product_plus(x, bias)
+        return _Product.apply(self, x, bias)
 
     @property
     def stored(self) -> Operator:
@@ -99,6 +109,11 @@ class Scaled(Operator):
         out = self.inner.product(x * self.right).mul_(self.left)
         return out if self.diagonal is None else out.addcmul_(x, self.diagonal)
 
+    def product_plus(self, x: Tensor, y: Tensor, gain: Tensor | None = None) -> Tensor:
+        if x.shape[1] <= self.stored_up_to:
+            return self.stored.product_plus(x, y, gain)
+        return super().product_plus(x, y, gain)
+
     @cached_property
     def stored(self) -> Operator:
         return self.inner.weighted().scaled(self.left, self.right, self.diagonal)
@@ -109,13 +124,18 @@ class Scaled(Operator):
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, operator: Operator, x: Tensor) -> Tensor:
+    def forward(ctx: Any, operator: Operator, x: Tensor, bias: Tensor | None) -> Tensor:
         ctx.operator = operator
-        return operator.product(x)
+        return operator.product(x) if bias is None else operator.product_plus(x, bias)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        return None, ctx.operator.T @ grad
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        _, for_x, for_bias = ctx.needs_input_grad
+        return None, ctx.operator.T @ grad if for_x else None, grad.sum(0) if for_bias else None
+
+
+def add_scaled(out: Tensor, y: Tensor, gain: Tensor | None) -> Tensor:
+    return out.add_(y) if gain is None else out.addcmul_(y, gain)
 
 
 def _inverse_power(degree: Tensor, self_loops: float, eta: float) -> Tensor:

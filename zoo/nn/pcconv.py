@@ -111,7 +111,7 @@ def _horner(operator: Operator, coefficients: Tensor, x: Tensor) -> Tensor:
     *lower, highest = coefficients.unbind()
     out = x * highest
     for coefficient in reversed(lower):
-        out = operator.product(out).addcmul_(x, coefficient)
+        out = operator.product_plus(out, x, coefficient)
     return out
 
 

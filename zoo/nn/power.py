@@ -5,18 +5,26 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+import torch
 from scipy.sparse import bmat, csr_matrix
 from torch import Tensor
 
 from zoo.errors import ZooError
+from zoo.importing import late
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.gunpool import unpool
+from zoo.nn.kernels import compilable, repeated
 from zoo.nn.operator import Operator
 from zoo.nn.sparse import Sparse
 
 POWERS = ("normalized", "counts", "none")
 # A stored square takes about 40 bytes an edge by the time it is a DGL graph.
 MAX_POOLED_EDGES = 100_000_000
+# Up to this many walks of two steps, making the square is quicker than doing without it.
+_FEW_WALKS, _WALKS_AN_ARC = 50_000, 12
+
+# The CSR arrays of `M[index]` and of `M[:, index]`.
+Halves = tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]
 
 
 def restrict(adjacency: Adjacency, index: Tensor, power: str, self_loops: float) -> Restricted:
@@ -40,27 +48,75 @@ class Restricted(Operator):
         self.inner, self.index, self.times = inner, index, times
 
     def product(self, x: Tensor) -> Tensor:
-        if self.halves is not None:
-            return self.halves[0].product(self.halves[1].product(x))
+        if self._halves is not None:
+            return self._factored.product(x)
         out = unpool(x, self.index, self.inner.shape[0])
         for _ in range(self.times):
             out = self.inner.product(out)
         return out.index_select(0, self.index)
 
-    @cached_property
-    def halves(self) -> tuple[Sparse, Sparse] | None:
-        """`M[index]` and `M[:, index]`, where they are cheap to make."""
-        if self.times == 1 or self.requires_grad or self.device.type != "cpu":
-            return None
-        matrix, kept = self.inner.stored, self.index.numpy()
-        if not isinstance(matrix, Sparse):
-            return None
-        rows = matrix.scipy[kept]
-        columns = rows if matrix.symmetric else matrix.T.scipy[kept]  # type: ignore[attr-defined]
-        return Sparse.from_scipy(rows), Sparse.from_scipy(columns.T.tocsr())
+    def scaled(self, left: Tensor, right: Tensor, diagonal: Tensor | None) -> Operator:
+        if self._halves is None:
+            return super().scaled(left, right, diagonal)
+        halves = self._cut(left.numpy().ravel(), right.numpy().ravel())
+        return _Factored.of(halves, diagonal, self.symmetric and left is right)
+
+    def stored_if_sparse(self) -> Operator:
+        """The square in one piece, where it is hardly larger than `M`."""
+        if not repeated(self) or self._halves is None:
+            return self
+        rows, columns = self._halves
+        most = min(_FEW_WALKS + _WALKS_AN_ARC * len(rows[1]), MAX_POOLED_EDGES)
+        arrays = late("zoo.compiled.square").multiply(*rows, *columns, most)
+        return Sparse.from_arrays(arrays, self.shape[1], self.symmetric) if len(arrays[0]) else self
 
     def transpose(self) -> Operator:
         return Restricted(self.inner.T, self.index, self.times)
+
+    @cached_property
+    def _factored(self) -> Operator:
+        assert self._halves is not None
+        return _Factored.of(self._halves, None, self.symmetric)
+
+    @cached_property
+    def _halves(self) -> Halves | None:
+        if self.times == 1 or self.requires_grad or not compilable(self):
+            return None
+        if not isinstance(self.inner.stored, Sparse):
+            return None
+        ones = torch.ones(self.shape[0], dtype=self.dtype).numpy()
+        return self._cut(ones, ones)
+
+    def _cut(self, left: np.ndarray, right: np.ndarray) -> Halves:
+        matrix, square = self.inner.stored, late("zoo.compiled.square")
+        assert isinstance(matrix, Sparse)
+        arguments = (*matrix.weighted().arrays, self.index.numpy())
+        return square.kept_rows(*arguments, left), square.kept_columns(*arguments, right)
+
+
+class _Factored(Operator):
+    """`L R + diag(diagonal)`."""
+
+    def __init__(
+        self, left: Operator, right: Operator, diagonal: Tensor | None, symmetric: bool
+    ) -> None:
+        self._follow(left, left.shape[0])
+        self.left, self.right, self.diagonal, self.symmetric = left, right, diagonal, symmetric
+
+    @classmethod
+    def of(cls, halves: Halves, diagonal: Tensor | None, symmetric: bool) -> _Factored:
+        rows, columns = halves
+        left = Sparse.from_arrays(rows, len(columns[0]) - 1)
+        return cls(left, Sparse.from_arrays(columns, left.shape[0]), diagonal, symmetric)
+
+    def product(self, x: Tensor) -> Tensor:
+        half = self.right.product(x)
+        if self.diagonal is None:
+            return self.left.product(half)
+        return self.left.product_plus(half, x, self.diagonal)
+
+    def transpose(self) -> Operator:
+        return _Factored(self.right.T, self.left.T, self.diagonal, False)
 
 
 def build(level: Restricted) -> Sparse:

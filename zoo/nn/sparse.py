@@ -1,31 +1,28 @@
-"""Stored sparse matrices, for adjacencies and for wide features, and the kernels behind them."""
+"""Stored sparse matrices, for adjacencies and for wide features."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
-import dgl
 import numpy as np
 import torch
 from scipy.sparse import csr_matrix
 from torch import Tensor
 
-from zoo.nn.operator import Operator, Scaled
+from zoo.errors import ZooError
+from zoo.nn.kernels import WIDEST, compiled_product, product_threads
+from zoo.nn.operator import Operator, Scaled, add_scaled
 
 # From this mean degree, scaling rows around an unweighted kernel beats a weight per arc.
 DENSE_DEGREE = 32
 # From this many arcs, a weight per arc costs more memory than its speed is worth.
 HUGE = 50_000_000
-# Up to this many entries, the cost of calling a kernel outweighs its speed.
-SMALL = 30_000
-# From this many rows a signal outgrows the cache, and only `embedding_bag` fetches ahead.
+# From this many rows, a pattern keeps nothing that it can make again.
 TALL = 200_000
-# The widths up to which MKL's CSR product, and then DGL's kernel, keep up with `embedding_bag`.
-MKL_WIDTH = 5 if torch.backends.mkl.is_available() else 0
-DGL_WIDTH = 8
 
 
 @contextmanager
@@ -40,9 +37,10 @@ class Pattern:
     """Where the entries of a CSR matrix lie. Matrices that differ only in values share one."""
 
     def __init__(self, indptr: Tensor, indices: Tensor, columns: int) -> None:
-        kind = torch.int32 if max(len(indices) + len(indptr), columns) < 2**31 else torch.int64
-        self.indptr, self.indices = indptr.to(kind), indices.to(kind)
-        self.shape = (len(indptr) - 1, columns)
+        rows, self.count = indptr.shape[0] - 1, indices.shape[0]
+        kind = torch.int32 if max(self.count + rows + 1, columns) < 2**31 else torch.int64
+        self.indptr, self.indices = indptr.to(kind).contiguous(), indices.to(kind).contiguous()
+        self.shape = (rows, columns)
         self._rows: Tensor | None = None
 
     @classmethod
@@ -59,14 +57,14 @@ class Pattern:
         """The row of each entry. It is as large as the pattern, so a tall one does not keep it."""
         rows = self._rows
         if rows is None:
-            rows = torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
+            rows = torch.repeat_interleave(self.indptr.diff(), output_size=self.count)
             self._rows = rows if self.shape[0] < TALL else None
         return rows
 
     @cached_property
     def transposed(self) -> tuple[Pattern, Tensor]:
         """The transpose's pattern, and for each of its entries the position of that entry here."""
-        positions = torch.arange(len(self.indices), dtype=self.indices.dtype).numpy()
+        positions = torch.arange(self.count, dtype=self.indices.dtype).numpy()
         flipped = self.to_scipy(positions).T.tocsr()
         device = self.indices.device
         return Pattern.of(flipped, device), torch.from_numpy(flipped.data).to(device)
@@ -77,16 +75,10 @@ class Pattern:
         steps = torch.arange(len(self.indptr)).to(self.indptr)
         indptr = self.indptr + steps
         ends = indptr[1:].long() - 1
-        others = steps.new_ones(len(self.indices) + len(ends), dtype=torch.bool)
+        others = steps.new_ones(self.count + len(ends), dtype=torch.bool)
         others.index_fill_(0, ends, False)
         indices = steps.new_empty(len(others)).masked_scatter_(others, self.indices)
         return Pattern(indptr, indices.index_copy_(0, ends, steps[:-1]), self.shape[1]), others
-
-    @cached_property
-    def graph(self) -> dgl.DGLGraph:
-        """The same arrays, uncopied, as a DGL graph."""
-        arrays = (self.indptr, self.indices, self.indices.new_empty(0))
-        return dgl.graph(("csc", arrays), num_nodes=self.shape[0], idtype=self.indices.dtype)
 
 
 class Sparse(Operator):
@@ -104,12 +96,7 @@ class Sparse(Operator):
         self.shape, self.device = pattern.shape, pattern.indices.device
         self.dtype = dtype if values is None else values.dtype
         self.requires_grad = values is not None and values.requires_grad
-        rows, count = pattern.shape[0], len(pattern.indices)
-        self._csr_width: float = 0
-        if self.device.type != "cpu" and not self.requires_grad:
-            self._csr_width = np.inf
-        elif values is not None and not self.requires_grad and count > SMALL:
-            self._csr_width = MKL_WIDTH if pattern.shape[1] < TALL else 0
+        rows, count = pattern.shape[0], pattern.count
         self._separable = (
             values is None and rows == pattern.shape[1] and count > min(DENSE_DEGREE * rows, HUGE)
         )
@@ -118,30 +105,54 @@ class Sparse(Operator):
     def from_torch(cls, matrix: Tensor) -> Sparse:
         with quiet_csr():
             csr = matrix.to_sparse_csr()
-        return cls(Pattern(csr.crow_indices(), csr.col_indices(), csr.shape[1]), csr.values())
+        columns, width = csr.col_indices(), csr.shape[1]
+        # Torch does not check this, and compiled products would read past their signal.
+        if columns.is_cpu and len(columns) and not 0 <= columns.min() <= columns.max() < width:
+            raise ZooError(f"The sparse features name a column outside 0 to {width - 1}.")
+        return cls(Pattern(csr.crow_indices(), columns, width), csr.values())
 
     @classmethod
     def from_scipy(cls, matrix: csr_matrix) -> Sparse:
         return cls(Pattern.of(matrix), torch.from_numpy(matrix.data))
 
+    @classmethod
+    def from_arrays(cls, arrays: Sequence[Any], columns: int, symmetric: bool = False) -> Sparse:
+        """From `indptr`, `indices` and values."""
+        indptr, indices, values = map(torch.from_numpy, arrays)
+        return cls(Pattern(indptr, indices, columns), values, symmetric=symmetric)
+
+    @cached_property
+    def arrays(self) -> tuple[Any, ...]:
+        """The same three, of a matrix on the CPU. Its values may be None."""
+        values = None if self.values is None else self.values.detach().contiguous().numpy()
+        return self.pattern.indptr.numpy(), self.pattern.indices.numpy(), values
+
     def entries(self) -> Tensor:
         if self.values is not None:
             return self.values
-        return torch.ones(len(self.pattern.indices), dtype=self.dtype, device=self.device)
+        return torch.ones(self.pattern.count, dtype=self.dtype, device=self.device)
 
     def weighted(self) -> Sparse:
+        if self.values is not None:
+            return self
         return Sparse(self.pattern, self.entries(), symmetric=self.symmetric)
 
     def product(self, x: Tensor) -> Tensor:
-        pattern, x, width = self.pattern, x.contiguous(), x.shape[1]
-        if width <= self._csr_width:
-            return self.csr_product(x)
-        if self._separable and width <= DGL_WIDTH:
-            return dgl.ops.copy_u_sum(pattern.graph, x)
-        # The bare op: `F.embedding_bag` spends as long on checks as a small graph on the sum.
-        return torch.embedding_bag(
-            x, pattern.indices, pattern.indptr, False, 0, False, self.values, True
-        )[0]
+        return self.product_plus(x, None)
+
+    def product_plus(self, x: Tensor, y: Tensor | None, gain: Tensor | None = None) -> Tensor:
+        pattern, (rows, columns) = self.pattern, self.shape
+        if x.shape[0] != columns:
+            raise ValueError(f"A matrix of shape {self.shape} cannot take {len(x)} rows.")
+        if threads := product_threads(pattern.count, x, self.values, y, gain):
+            return compiled_product(threads, rows, self.arrays, x, y, gain)
+        if x.is_cpu or self.requires_grad:
+            # The bare op: `F.embedding_bag` spends as long on checks as a small graph on the sum.
+            arguments = (pattern.indices, pattern.indptr, False, 0, False, self.values, True)
+            out = torch.embedding_bag(x.contiguous(), *arguments)[0]
+        else:
+            out = self.csr_product(x.contiguous())
+        return out if y is None else add_scaled(out, y, gain)
 
     def csr_product(self, x: Tensor) -> Tensor:
         """The only kernel on a GPU, since DGL's wheels on PyPI are built for the CPU alone."""
@@ -171,20 +182,36 @@ class Sparse(Operator):
 
     def scaled(self, left: Tensor, right: Tensor, diagonal: Tensor | None) -> Operator:
         if self._separable:
-            thin = MKL_WIDTH if len(self.pattern.indices) < HUGE else 0
+            thin = WIDEST if self.pattern.count < HUGE else 0
             return Scaled(self, left, right, diagonal, stored_up_to=thin)
         pattern, weights = self.pattern, self.values
         if diagonal is not None:
             pattern, others = pattern.with_diagonal
             if weights is not None:
                 weights = weights.new_zeros(len(others)).masked_scatter_(others, weights)
-        values = left[:, 0].index_select(0, pattern.rows)
-        values.mul_(right[:, 0].index_select(0, pattern.indices))
+        values = left.flatten().index_select(0, pattern.rows)
+        values.mul_(right.flatten().index_select(0, pattern.indices))
         if weights is not None:
             values.mul_(weights)
         if diagonal is not None:
-            values.index_copy_(0, pattern.indptr[1:].long() - 1, diagonal[:, 0])
+            values.index_copy_(0, pattern.indptr[1:].long() - 1, diagonal.flatten())
         return Sparse(pattern, values, symmetric=self.symmetric and left is right)
+
+    def blocks(self, starts: np.ndarray, sizes: np.ndarray, nodes: np.ndarray) -> Sparse:
+        """These blocks of a block-diagonal matrix, whose rows are `nodes`, on the CPU."""
+        indptr, indices = self.pattern.indptr.cpu().numpy(), self.pattern.indices.cpu().numpy()
+        first, last = indptr[starts], indptr[starts + sizes]
+        spans = list(map(slice, first.tolist(), last.tolist())) or [slice(0)]
+        ends = np.zeros(len(nodes) + 1, indptr.dtype)
+        (indptr[1:].take(nodes) - indptr.take(nodes)).cumsum(out=ends[1:])
+        columns = np.concatenate([indices[span] for span in spans])
+        columns -= (starts - sizes.cumsum() + sizes).astype(columns.dtype).repeat(last - first)
+        values = None
+        if self.values is not None:
+            stored = self.values.detach().cpu().numpy()
+            values = torch.from_numpy(np.concatenate([stored[span] for span in spans]))
+        pattern = Pattern(torch.from_numpy(ends), torch.from_numpy(columns), len(nodes))
+        return Sparse(pattern, values, dtype=self.dtype, symmetric=self.symmetric)
 
     def take_rows(self, rows: np.ndarray) -> Sparse:
         """These rows alone, on the CPU."""
@@ -195,7 +222,7 @@ class Sparse(Operator):
     @cached_property
     def scipy(self) -> csr_matrix:
         if self.values is None:
-            return self.pattern.to_scipy(np.ones(len(self.pattern.indices), dtype=bool))
+            return self.pattern.to_scipy(np.ones(self.pattern.count, dtype=bool))
         return self.pattern.to_scipy(self.values.detach().cpu().numpy())
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Sparse:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.checks import check_count, check_number
-from zoo.nn.linear import Features, Linear, as_features
+from zoo.nn.linear import Features, Linear, affine, as_features
 
 
 class UNetConv(nn.Module):
@@ -41,5 +41,8 @@ class UNetConv(nn.Module):
     ) -> Tensor:
         bias = self.bias
         adjacency = Adjacency.of(graph, edge_weight, "given", bias.device, bias.dtype)
-        x = self.linear(as_features(feat, adjacency.num_nodes, bias))
-        return (adjacency.normalized(0.5, self.self_loops) @ x).add_(bias)
+        operator = adjacency.normalized(0.5, self.self_loops)
+        x, weight = self.linear.factors(as_features(feat, adjacency.num_nodes, bias))
+        if isinstance(x, Tensor) and x.shape[1] < weight.shape[1]:  # propagate the narrower side
+            return affine(operator @ x, weight, bias)
+        return operator.affine(affine(x, weight, None), bias)

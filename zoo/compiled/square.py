@@ -1,0 +1,70 @@
+"""`(M M)[kept, kept]`, as two factors or as their product. SciPy takes several times as long."""
+
+from typing import Any
+
+import numpy as np
+
+from zoo.compiled.jit import loop, unsigned
+
+
+@loop
+def kept_rows(indptr: Any, indices: Any, values: Any, kept: Any, scale: Any) -> Any:
+    """The CSR arrays of `diag(scale) M[kept]`."""
+    ends = np.zeros(len(kept) + 1, indptr.dtype)
+    columns, scaled, count = np.empty_like(indices), np.empty_like(values), 0
+    for row in range(len(kept)):
+        for entry in range(unsigned(indptr[kept[row]]), unsigned(indptr[kept[row] + 1])):
+            columns[unsigned(count)] = indices[entry]
+            scaled[unsigned(count)] = values[entry] * scale[row]
+            count += 1
+        ends[row + 1] = count
+    return ends, columns[:count], scaled[:count]
+
+
+@loop
+def kept_columns(indptr: Any, indices: Any, values: Any, kept: Any, scale: Any) -> Any:
+    """The CSR arrays of `M[:, kept] diag(scale)`."""
+    size = len(indptr) - 1
+    place, factor = np.full(size, -1, indices.dtype), np.zeros(size, values.dtype)
+    for column in range(len(kept)):
+        place[kept[column]], factor[kept[column]] = column, scale[column]
+    ends = np.zeros_like(indptr)
+    columns, scaled, count = np.empty_like(indices), np.empty_like(values), 0
+    for row in range(size):
+        for entry in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+            # With no branch to guess: an unwanted entry is overwritten by the next.
+            node = unsigned(indices[entry])
+            column, value = place[node], values[entry] * factor[node]
+            columns[unsigned(count)], scaled[unsigned(count)] = column, value
+            count += column >= 0
+        ends[row + 1] = count
+    return ends, columns[:count], scaled[:count]
+
+
+@loop
+def multiply(
+    indptr: Any, indices: Any, values: Any, starts: Any, columns: Any, factors: Any, most: int
+) -> Any:
+    """The square product of two CSR matrices; empty arrays if it takes more than `most` terms."""
+    size, terms = len(indptr) - 1, 0
+    for middle in indices:
+        terms += starts[unsigned(middle + 1)] - starts[unsigned(middle)]
+        if terms > most:
+            return indptr[:0], indices[:0], values[:0]
+
+    ends, count = np.zeros_like(indptr), 0
+    found, sums = np.empty(terms + 1, indices.dtype), np.empty(terms, values.dtype)
+    total, last_seen = np.zeros(size, values.dtype), np.full(size, -1, indices.dtype)
+    for row in range(size):
+        for step in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+            middle, value = indices[step], values[step]
+            for entry in range(unsigned(starts[middle]), unsigned(starts[middle + 1])):
+                at = unsigned(columns[entry])
+                total[at] += value * factors[entry]
+                found[unsigned(count)] = at
+                count += last_seen[at] != row
+                last_seen[at] = row
+        for entry in range(unsigned(ends[row]), unsigned(count)):
+            sums[entry], total[unsigned(found[entry])] = total[unsigned(found[entry])], 0
+        ends[row + 1] = count
+    return ends, found[:count], sums[:count]
