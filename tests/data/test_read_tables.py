@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import zipfile
+from unittest.mock import patch
 
 import networkx as nx
 import numpy as np
@@ -13,12 +14,12 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import zoo
 from zoo import ZooError
-from zoo.data import tables
+from zoo.data import lookup, tables
 from zoo.data.encoding import Encoding
 from zoo.data.lookup import number_text
 
@@ -330,19 +331,23 @@ def test_a_long_table_is_matched_by_name_and_stays_sparse(file):
         zoo.read(file(EDGES), features=file("id,word\nz,w1\n", "pairs.csv"))
 
 
-@given(st.lists(st.text(st.characters(min_codepoint=1, codec="utf-8"), max_size=20), min_size=1))
-def test_numbering_agrees_with_pandas(texts):
-    picks = np.random.default_rng(0).integers(len(texts), size=(40_000, 2))
+@pytest.mark.parametrize("many", [0, 10**6])
+@given(st.lists(st.text(st.characters(codec="utf-8"), max_size=7), min_size=1))
+@example(["", "\0", "a", "a\0", "abc", "abcdefgh", "abcdefghijk", "abcdefghijl"])
+def test_numbering_goes_by_first_sight(many, texts):
+    picks = np.random.default_rng(0).integers(len(texts), size=(2000, 2))
     columns = [pa.array(texts).take(side) for side in picks.T]
-    codes, values = number_text([pa.chunked_array([c[:777], c[777:]]) for c in columns])
-    expected, distinct = pd.factorize(np.array(texts, object)[picks.ravel()])
-    assert np.array_equal(np.column_stack(codes).ravel(), expected)
-    assert values.to_pylist() == list(distinct)
+    with patch.object(lookup, "_MANY", many):
+        codes, values = number_text([pa.chunked_array([c[:777], c[777:]]) for c in columns])
+    met = [texts[pick] for pick in picks.ravel()]
+    assert values.to_pylist() == list(dict.fromkeys(met))
+    assert values.take(np.column_stack(codes).ravel()).to_pylist() == met
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_numbering_past_the_first_table_size(monkeypatch, threads):
     monkeypatch.setattr(pa, "cpu_count", lambda: threads)
+    monkeypatch.setattr(lookup, "_MANY", 0)
     numbers = np.random.default_rng(0).integers(10**9, 10**9 + 400_000, 250_000)
     (codes,), values = number_text([pa.chunked_array([pa.array(numbers).cast(pa.string())])])
     assert np.array_equal(codes, pd.factorize(numbers)[0])

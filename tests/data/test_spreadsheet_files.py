@@ -8,6 +8,7 @@ import torch
 
 import zoo
 from zoo import ZooError
+from zoo.data import lookup, tables
 from zoo.data.cells import parse_dates
 from zoo.data.encoding import Encoding
 
@@ -80,8 +81,12 @@ def read(folder, edges=EDGES, nodes=NODES, **options):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_same_result(tmp_path, variant):
+@pytest.mark.parametrize("as_if_large", [False, True])
+def test_same_result(tmp_path, variant, as_if_large, monkeypatch):
     clean = read(tmp_path)
+    if as_if_large:
+        monkeypatch.setattr(tables, "_LARGE", 0)
+        monkeypatch.setattr(lookup, "_MANY", 0)
     data = read(tmp_path, VARIANTS[variant](EDGES), VARIANTS[variant](NODES))
     assert data.ids.tolist() == ["n1", "n2", "n3", "n4", "n5", "n6"]
     assert [ends.tolist() for ends in data.graph.edges()] == [[0, 1, 2, 4, 5], [1, 2, 3, 0, 4]]

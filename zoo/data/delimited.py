@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import mmap
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -23,6 +24,8 @@ _HEAD_ROWS = 60
 _SEPARATORS = "\t;|, "
 _BOM = b"\xef\xbb\xbf"
 
+Content = bytes | mmap.mmap
+
 
 @dataclass(frozen=True)
 class Delimited:
@@ -35,14 +38,15 @@ class Delimited:
 
 
 def parse(
-    content: bytes, name: str, is_header: Callable[[list[str]], bool], edges: bool, spaced: bool
+    content: Content, name: str, is_header: Callable[[list[str]], bool], edges: bool, spaced: bool
 ) -> Delimited:
     """Splits UTF-8 `content`.
 
     `is_header` recognises a row of known column names. Only `edges` have comment lines, and only
     `spaced` files may be separated by spaces.
     """
-    content = content.removeprefix(_BOM)
+    if content[: len(_BOM)] == _BOM:
+        content = content[len(_BOM) :]
     if b"\0" in content[:1024]:
         raise ZooError(
             f"{name} is not UTF-8 text: it holds NUL bytes. If it is a spreadsheet's Unicode "
@@ -75,9 +79,13 @@ def parse(
     return Delimited(first, _body(content, start, separator, len(first), name), separator, above)
 
 
-def _without_comments(content: bytes, is_header: Callable[[list[str]], bool]) -> bytes:
+def holds(content: Content, *marks: bytes) -> bool:
+    return any(content.find(mark, 0) >= 0 for mark in marks)
+
+
+def _without_comments(content: Content, is_header: Callable[[list[str]], bool]) -> Content:
     """A mark and a space begin a comment; "#tag" is an id. A header may stand in a comment."""
-    if b"#" not in content and b"%" not in content:
+    if not holds(content, b"#", b"%"):
         return content
     comment = rb"[ \t]*[#%]+(?:[ \t][^\r\n]*|[-=]*)(?=[\r\n]|$)"
     start, header = 0, b""
@@ -91,12 +99,12 @@ def _without_comments(content: bytes, is_header: Callable[[list[str]], bool]) ->
     )
     known = same and is_header(names) and not is_header([c.decode(errors="replace") for c in row])
     content = (header if known else b"") + content[start:]
-    if b"#" not in content and b"%" not in content:
+    if not holds(content, b"#", b"%"):
         return content
     return re.sub(rb"\n" + comment, b"", content)
 
 
-def _head(content: bytes, separator: str) -> list[tuple[list[str], int]]:
+def _head(content: Content, separator: str) -> list[tuple[list[str], int]]:
     """The first rows, each with the position of the byte after it."""
     text = content[:_HEAD_BYTES].decode(errors="surrogateescape")
     lines = list(islice(io.StringIO(text, newline=""), 20 * _HEAD_ROWS))
@@ -113,7 +121,7 @@ def _head(content: bytes, separator: str) -> list[tuple[list[str], int]]:
     return rows
 
 
-def _separator(content: bytes, candidates: str) -> str:
+def _separator(content: Content, candidates: str) -> str:
     stated = re.match(rb'"?sep=([\t;|,])', content)
     if stated:
         return stated[1].decode()
@@ -132,13 +140,14 @@ def _separator(content: bytes, candidates: str) -> str:
     return max(agreement, key=lambda separator: agreement[separator], default=",")
 
 
-def _regular(content: bytes, separator: str, name: str) -> bytes:
+def _regular(content: Content, separator: str, name: str) -> Content:
     """`content` with the spacing that Arrow's parser needs. A regular file is not copied."""
     if separator != " ":
         mark = separator.encode()
         if mark + b' "' in content[:_HEAD_BYTES]:
             return re.sub(re.escape(mark) + rb' +"(?![,;\t|\r\n])', mark + b'"', content)
         return content
+    content = bytes(content)
     if b"#" in content:
         content = re.sub(rb"[ \t]#[ \t][^\r\n]*", b"", content)
         # As in NetworkX, a leading mark is a comment here, unless the ids are hashtags.
@@ -172,7 +181,7 @@ def _header_row(rows: list[list[str]], is_header: Callable[[list[str]], bool]) -
     return first
 
 
-def _body(content: bytes, start: int, separator: str, width: int, name: str) -> pa.Table:
+def _body(content: Content, start: int, separator: str, width: int, name: str) -> pa.Table:
     names = [str(i) for i in range(width)]
     if not re.compile(rb"\S").search(content, start):
         return pa.table({column: pa.array([], pa.string()) for column in names})
@@ -184,7 +193,7 @@ def _body(content: bytes, start: int, separator: str, width: int, name: str) -> 
         ragged.append(row)
         return "error"
 
-    quoted = b'"' in content
+    quoted = holds(content, b'"')
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(content)[start:],

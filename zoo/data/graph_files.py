@@ -25,7 +25,7 @@ def networkx_tables(path: Path, encoding: str, label: Any) -> tuple[tables.Table
     content = tables.read_utf8(path, encoding) if gml else tables.read_bytes(path)
     try:
         if gml:
-            graph = nx.parse_gml(content.decode("utf-8-sig").splitlines(), label=None)
+            graph = nx.parse_gml(str(content, "utf-8-sig").splitlines(), label=None)
         else:
             graph = nx.read_graphml(io.BytesIO(content))
     except Exception as error:  # on a faulty file NetworkX raises errors of many kinds

@@ -14,6 +14,7 @@ from zoo.errors import ZooError
 log = logging.getLogger("zoo")
 
 _TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt")
+_DAMAGED = r"^(\d[.,]\d+E\+\d\d|#(N/A|REF!|VALUE!|DIV/0!|NAME\?)|-)$|\n"
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,10 @@ def _refuse_damaged_ids(joined: Joined, edges: Table) -> None:
     if edges.separator is None:
         return
     text = cells.as_text(pd.Series(joined.node_ids))
-    damaged = cells.matches(text, r"^(\d[.,]\d+E\+\d\d|#(N/A|REF!|VALUE!|DIV/0!|NAME\?)|-)$|\n")
-    if damaged.any():
+    # A look at the bytes first, as matching a million ids takes a tenth of the whole read.
+    content = text.buffers()[2].to_pybytes()
+    suspect = any(mark in content for mark in b"+#-\n")
+    if suspect and (damaged := cells.matches(text, _DAMAGED)).any():
         raise ZooError(
             f"{edges.name} has ids that look like a spreadsheet's rounded numbers, errors, "
             f"blanks or stray quotes: {ids.some(joined.node_ids[damaged])}. Export the ids as "

@@ -5,11 +5,13 @@ import codecs
 import gzip
 import logging
 import lzma
+import mmap
 import os
 import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,8 @@ log = logging.getLogger("zoo")
 MAX_BYTES = 16 << 30
 PARQUET = (".parquet", ".pq")
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKED = (*OPENERS, ".zip", ".zst")
+_LARGE = 16 << 20
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
@@ -179,7 +183,7 @@ def as_path(source: Any, what: str) -> Path:
 def suffix(path: Path) -> str:
     """The extension that tells the format, under that of any compression."""
     outer = path.suffix.lower()
-    return Path(path.stem).suffix.lower() if outer in (*OPENERS, ".zip", ".zst") else outer
+    return Path(path.stem).suffix.lower() if outer in _PACKED else outer
 
 
 def read_bytes(path: Path) -> bytes:
@@ -189,7 +193,7 @@ def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise too_large
-        if kind not in (*OPENERS, ".zip", ".zst"):
+        if kind not in _PACKED:
             return path.read_bytes()
         opener = {".zip": _only_member, ".zst": _zstd, **OPENERS}[kind]
         blocks, size = [], 0
@@ -201,6 +205,15 @@ def read_bytes(path: Path) -> bytes:
         return b"".join(blocks)
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, lzma.LZMAError, zlib.error) as e:
         raise ZooError(f"{path} cannot be read: {e}") from None
+
+
+def _mapped(path: Path) -> mmap.mmap | None:
+    """A large plain file, uncopied: a copy takes half as long as parsing it."""
+    with suppress(OSError):
+        if path.suffix.lower() not in _PACKED and _LARGE < path.stat().st_size <= MAX_BYTES:
+            with path.open("rb") as file:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return None
 
 
 def _zstd(path: Path) -> Any:
@@ -215,12 +228,13 @@ def _only_member(path: Path) -> Any:
         return archive.open(names[0])
 
 
-def read_utf8(path: Path, encoding: str) -> bytes:
-    content = read_bytes(path)
+def read_utf8(path: Path, encoding: str) -> delimited.Content:
+    content = _mapped(path) or read_bytes(path)
     try:
-        if codecs.lookup(encoding).name == "utf-8" and content.isascii():
+        ascii = np.frombuffer(content, np.uint8).max(initial=0) < 128
+        if ascii and codecs.lookup(encoding).name == "utf-8":
             return content
-        return content.decode(encoding).encode()
+        return str(content, encoding).encode()
     except LookupError:
         raise ZooError(f"Unknown text encoding {encoding!r}.") from None
     except UnicodeError as error:
@@ -249,10 +263,10 @@ def open_table(
         return from_frame(frame, str(path))
     content = read_utf8(path, encoding)
     if what == "edges" and re.match(rb"\S+ \S+ \{.*\}\r?(\n|$)", content[:4096]):
-        return _networkx_list(content, path)
+        return _networkx_list(bytes(content), path)
     spaced = what != "nodes" or suffix(path) not in (".csv", ".tsv")
     parsed = delimited.parse(content, str(path), is_header, what == "edges", spaced)
-    body = _without_empty_rows(parsed.body, spaces=b" " in content)
+    body = _without_empty_rows(parsed.body, spaces=delimited.holds(content, b" "))
     columns = {
         name: column
         for name, cell, column in zip(_names(parsed.first), parsed.first, body.columns, strict=True)
