@@ -85,20 +85,25 @@ def tuned(data: zoo.Data, graph: str, split: int) -> dict:
 
 
 def from_checkpoint(name: str, target: str, split: int) -> dict:
-    """`finetune`, and the same network with the same settings from random weights."""
+    """`finetune`, and the same network with the same settings from random weights: with nothing
+    pretrained, and with pcnet-universal as its teacher."""
     if target == GRAPH_TARGET:
         data = zoo.load_dataset(target, split)
     else:
         data = case(target, TARGETS[target], split)
     model = zoo.finetune(f"bundled:{name}", data, seed=split, progress=False)
     config = model.config
-    recipe = Recipe(
-        "scratch", config.architecture, options=config.options, training=config.recipe["training"]
-    )
-    scratch = run_once(recipe, data, 0)[0]
+
+    def from_scratch(**changes: float) -> float:
+        training = config.recipe["training"] | changes
+        recipe = Recipe("scratch", config.architecture, options=config.options, training=training)
+        return zoo.evaluate(run_once(recipe, data, 0)[0], data)["accuracy"]
+
+    scratch = from_scratch(distillation=0.0)
     return {
         "fine-tuned": zoo.evaluate(model, data)["accuracy"],
-        "scratch": zoo.evaluate(scratch, data)["accuracy"],
+        "scratch": scratch,
+        "taught": from_scratch() if config.recipe["training"]["distillation"] else scratch,
     }
 
 

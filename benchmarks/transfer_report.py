@@ -97,6 +97,7 @@ def _checkpoints(runs: pd.DataFrame) -> str:
     cells = _cells(runs)
     gains = (cells["fine-tuned"] - cells["scratch"]).unstack()
     gains["mean"] = gains.mean(axis=1)
+    gains["mean, over taught"] = (cells["fine-tuned"] - cells["taught"]).groupby(level=0).mean()
     gains.loc["mean"] = gains.mean()
     rows = [
         (name, *("" if np.isnan(gain) else f"{gain:+.1f}" for gain in row))

@@ -7,6 +7,7 @@ import references as ref
 import torch
 
 import zoo
+from zoo.training import finetuning, fitting
 
 STACK = {"layers": 3, "activation": "relu", "norm": "batch", "theta": [0, 1], "self_loops": 0}
 
@@ -68,6 +69,43 @@ def test_on_new_columns_a_long_run_starts_from_loosened_layers(notes):
     assert name in kept(model, zoo.finetune(model, data, epochs=99, lr=0))
     model = source(**STACK | {"norm": "l2"})
     assert name in kept(model, zoo.finetune(model, data, epochs=100, lr=0))
+
+
+def test_a_graph_model_is_loosened_too(notes):
+    model = source("gunet", ref.communities())
+    zoo.finetune(model, ref.rings_and_stars(), epochs=100, patience=1)
+    assert "blended with random weights: encoders.*" in notes.text
+
+
+def test_a_long_run_on_few_labels_learns_from_the_universal_model(monkeypatch):
+    rows = np.arange(300)
+    data = ref.communities(300, signal=0.5, train=rows < 12, val=rows // 30 == 1, test=rows >= 60)
+    asked, lesson = [], fitting.lesson
+    monkeypatch.setattr(fitting, "lesson", lambda *given: asked.append(1) or lesson(*given))
+    model = source(data=ref.communities(width=5))
+    tuned, alone = (zoo.finetune(model, data, epochs=100, **s) for s in ({}, {"distillation": 0}))
+    assert len(asked) == 1 and tuned.config.recipe["training"]["distillation"] == 1
+    taught = zoo.load("pcnet-universal").predict(data).label
+    agreement = [(m.predict(data).label == taught).mean() for m in (tuned, alone)]
+    assert agreement[0] > agreement[1]
+
+    zoo.finetune(model, data, epochs=99, patience=1)
+    zoo.finetune(model, data, epochs=100, patience=1, freeze=True)
+    zoo.finetune(tuned, data, epochs=100, patience=1)
+    monkeypatch.setattr(finetuning, "TAUGHT_LABELS", 11)
+    zoo.finetune(model, data, epochs=100, patience=1)
+    assert len(asked) == 1
+
+
+def test_a_lesson_keeps_the_class_weights(monkeypatch):
+    """With nothing to tell nodes apart, balanced classes are equally likely, whatever is taught."""
+    labels = (np.arange(200) % 10 == 0).astype(int)
+    data = zoo.Data(ref.graph_of([], 200), np.ones((200, 2)), labels, train=np.arange(100))
+    monkeypatch.setattr(fitting, "lesson", lambda *_: torch.tensor([[0.9, 0.1]] * 200))
+    model = zoo.create("mlp", dropout=0.0, hidden_dropout=0.0)
+    settings = {"class_weights": "balanced", "distillation": 3, "select": "last", "patience": 0}
+    zoo.fit(model, data, epochs=150, **settings)
+    assert model.probabilities(data)[0, 1].item() == pytest.approx(0.5, abs=0.05)
 
 
 def test_columns_and_classes_are_kept_by_name(notes):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from zoo.architectures.registry import BUILT_IN
+from zoo.architectures.universal.network import MAX_CLASSES
 from zoo.checkpoint.config import Config
 from zoo.checkpoint.sources import locate
 from zoo.data.data import Data
@@ -37,6 +38,9 @@ RACE_EPOCHS = LONG_RUN // 4  # or a quarter of a shorter run
 # With many features and few labels a model soon overfits, and learns most from the other nodes.
 FEW_LABELS: dict[str, Any] = {"consistency": 1.0, "average": 0.9}
 FEW_LABELS_DROPOUT = 0.8
+# With more labels a network can outdo pcnet-universal; with more nodes times classes, asking it
+# takes longer than training.
+TAUGHT_LABELS, TAUGHT_SCORES = 2000, 500_000
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,9 @@ def finetune(
     """A new model for the data's features, classes and task. The source is left as it is.
 
     Hidden layers and filters are kept; on new columns, a long run may blend the hidden layers with
-    random weights. Input weights are kept for columns that are the same by name, and then the
-    classifier's for classes that are. It reports which, and held-out scores.
+    random weights, and learn from pcnet-universal too. Input weights are kept for columns that are
+    the same by name, and then the classifier's for classes that are. It reports which, and held-out
+    scores.
 
     Args:
         compare: Also trains the same model from scratch, a GCN and an MLP.
@@ -90,16 +95,21 @@ def finetune(
 
     entrants: list[tuple[Start, Model, Transplant, Trainer]] = []
     starts = [Start("the checkpoint's own start", {})]
-    foreign = not familiar and not training.freeze and data.task == "node"
-    if foreign:
+    foreign = not familiar and not training.freeze
+    if foreign and data.task == "node":
         starts += _self_centred(config)
-    loosen = foreign and training.epochs >= LONG_RUN and _gains_by_loosening(config)
+    anew = foreign and training.epochs >= LONG_RUN
+    loosen, taught = anew and _gains_by_loosening(config), None
+    if anew and "distillation" not in settings and not plan.large and _gains_by_a_teacher(data):
+        training = replace(training, distillation=1.0)
+        log.info("It also learns from pcnet-universal's predictions; distillation=0 stops that.")
     for start in starts:
         with seeded(training.seed, place):
             model = Model(replace(config, options=config.options | start.options)).to(place)
         moved = transplant(source, model, columns, classes, start.redraw, loosen)
         heat = replace(plan, stage=f"start-{len(entrants)}")
-        loop = trainer(model, data, training, moved.new + moved.partly, heat)
+        loop = trainer(model, data, training, moved.new + moved.partly, heat, taught)
+        taught = loop.lesson
         entrants.append((start, model, moved, loop))
         if loop.run(progress, until=min(RACE_EPOCHS, -(-training.epochs // 4))).interrupted:
             break
@@ -188,6 +198,13 @@ def _self_centred(config: Config) -> list[Start]:
 def _gains_by_loosening(config: Config) -> bool:
     """Where rows are scaled to length 1, shrinking a matrix only makes its steps larger."""
     return config.architecture in BUILT_IN and config.options["norm"] != "l2"
+
+
+def _gains_by_a_teacher(data: Data) -> bool:
+    if data.task != "node" or len(data.train) > TAUGHT_LABELS:
+        return False
+    classes = len(data.targets[data.train].unique())
+    return 2 <= classes <= MAX_CLASSES and classes * len(data.ids) <= TAUGHT_SCORES
 
 
 def _standing(loop: Trainer) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import pandas as pd
-from torch import nn
+from torch import Tensor, nn
 
 from zoo.architectures import registry
 from zoo.checkpoint.config import Config, Results, Source
@@ -158,9 +158,19 @@ def prepare(model: Model, data: Data, settings: Training) -> None:
 
 
 def trainer(
-    model: Model, data: Data, settings: Training, new: Collection[str] = (), plan: Plan = WHOLE
+    model: Model,
+    data: Data,
+    settings: Training,
+    new: Collection[str] = (),
+    plan: Plan = WHOLE,
+    taught: Tensor | None = None,
 ) -> Trainer:
-    """The loop, ready to run. It never sees the test rows. `freeze` spares the weights in `new`."""
+    """The loop, ready to run. It never sees the test rows.
+
+    Args:
+        new: The weights that `freeze` spares.
+        taught: The `lesson` of an earlier loop on the same data, to save making it again.
+    """
     if isinstance(model, InContextModel):
         plan.check_plain("The universal model")
         return Distiller(model, data, settings)
@@ -178,7 +188,7 @@ def trainer(
     loop = kind(network, feed, settings, len(model.classes), frozen)
     loop.state = state
     if settings.distillation:
-        loop.lesson = lesson(model, data)
+        loop.lesson = lesson(model, data) if taught is None else taught
     return loop
 
 

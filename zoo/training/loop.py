@@ -183,7 +183,11 @@ class Trainer:
             ramp = min(1, len(self.history.loss) / CONSISTENCY_RAMP)
             loss = loss + self.settings.consistency * ramp * distance
         if self.lesson is not None:
-            loss = loss + self.settings.distillation * cross_entropy(logits, self.lesson)
+            # Class weights count here too, or the lesson would undo them.
+            weights = self.class_weights
+            mass = len(logits) if weights is None else self.lesson.sum(0) @ weights
+            total = cross_entropy(logits, self.lesson, weights, reduction="sum")
+            loss = loss + self.settings.distillation * total / mass
         loss.backward()
         return loss.detach()
 
