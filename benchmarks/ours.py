@@ -6,7 +6,8 @@ from contextlib import suppress
 import torch
 
 import zoo
-import zoo.training.finetuning  # imported here, so that no job is charged its memory
+import zoo.compiled.product  # these two are imported here, so that no job is charged their memory
+import zoo.training.finetuning
 from benchmarks import graphs, timing
 from benchmarks.timing import Done, Laps, repeat, start_memory
 from zoo.nn.adjacency import forget

@@ -56,6 +56,22 @@ def test_products_with_each_kind_of_addend(calls, width):
     assert len(calls) == 5
 
 
+@pytest.mark.parametrize("terms", [1, 2, 5])
+def test_polynomials(calls, terms):
+    dense, x, coefficients = ragged(23) / 4, ref.randn(5, 23).T, ref.randn(terms)
+    wanted = sum(c * dense.matrix_power(n) @ x for n, c in enumerate(coefficients))
+    assert_close(Sparse.from_torch(dense).horner(coefficients, x), wanted)
+    assert len(calls) == terms - 1
+
+
+@pytest.mark.parametrize("reading", ["directed", "undirected"])
+@given(ref.graphs(), st.sampled_from([0.0, 1.0]), st.sampled_from([0, 0.5, 0.8]))
+def test_normalising_at_once(reading, case, loops, eta):
+    matrix = Adjacency.of(*case[:2], reading, dtype=torch.float64).arcs
+    wanted = ref.normalized(matrix.to_torch.to_dense(), eta, loops)
+    assert_close(matrix.normalized_at_once(eta, loops) @ torch.eye(len(wanted)).double(), wanted)
+
+
 def test_products_of_ones_of_dense_rows_and_of_tall_signals(calls, monkeypatch):
     dense, x, bias = ragged(), ref.randn(23, 5), ref.randn(5)
     matrix = Sparse.from_torch(dense)

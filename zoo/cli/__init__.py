@@ -1,5 +1,6 @@
 """The `zoo` command. Each command imports what it needs, so `list` and `--help` start at once."""
 
+import gc
 import sys
 
 import typer
@@ -38,3 +39,6 @@ def main(arguments: list[str] | None = None) -> None:
     except (ZooError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        if arguments is None:  # the process ends; a last search for garbage takes half a second
+            gc.freeze()

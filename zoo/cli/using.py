@@ -10,6 +10,7 @@ import zoo
 from zoo.cli.data import Chunked, DataOptions, Device, Parts, takes_data
 from zoo.cli.hub import MODEL_HELP
 from zoo.errors import ZooError
+from zoo.importing import late
 
 ModelName = Annotated[str, Argument(help=MODEL_HELP)]
 Table = Annotated[
@@ -70,8 +71,7 @@ def evaluate(
     parts: Parts = None,
 ) -> None:
     """Score a model on held-out rows, overall and by class."""
-    from zoo.training.report import describe
-
+    describe = late("zoo.training.report").describe
     loaded = zoo.load(model, device=device)
     labelled = data.load(loaded, labelled=True)
     scores = zoo.evaluate(loaded, labelled, rows=rows, chunked=chunked, parts=parts)
@@ -81,11 +81,9 @@ def evaluate(
 def _write(
     method: str, model: str, data: DataOptions, out: Path | None, device: str, **way: Any
 ) -> None:
-    from zoo.large.results import check_destination
-
     for path in filter(None, (data.edges, data.nodes, data.features, data.graphs)):
         if out is not None and out.exists() and Path(path).exists() and out.samefile(path):
             raise ZooError(f"--out would overwrite the input file {path}. Choose another name.")
-    check_destination(out, 0)
+    late("zoo.large.results").check_destination(out, 0)
     loaded = zoo.load(model, device=device)
     getattr(loaded, f"{method}_to")(out, data.load(loaded), **way)

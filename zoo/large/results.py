@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,17 @@ Destination = str | os.PathLike[str] | None
 
 def prediction_table(probabilities: Tensor, ids: pd.Index, classes: list[Any]) -> pd.DataFrame:
     values = probabilities.numpy()
-    columns = [pd.Index(classes).take(values.argmax(axis=1)), *values.T]
-    table = pd.DataFrame(dict(enumerate(columns)), ids)
-    table.columns = pd.Index(["label", *(f"p_{name}" for name in classes)])
+    labels, header = _names(*classes)
+    table = pd.DataFrame(values, ids, copy=False)
+    table.insert(0, -1, labels.take(values.argmax(axis=1)))
+    table.columns = header.view()
     return table
+
+
+@lru_cache(maxsize=8, typed=True)
+def _names(*classes: Any) -> tuple[pd.Index, pd.Index]:
+    """Kept, as making them takes a tenth of a prediction on a small graph."""
+    return pd.Index(list(classes)), pd.Index(["label", *(f"p_{name}" for name in classes)])
 
 
 def embedding_table(rows: Tensor, ids: pd.Index) -> pd.DataFrame:

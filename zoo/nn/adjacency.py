@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from zoo.errors import ZooError
-from zoo.importing import late
 from zoo.nn.arcs import Reading, Slots, checked_weight, unweighted_matrix
 from zoo.nn.degrees import degree_figures
 from zoo.nn.dropout import keep_mask
@@ -93,14 +92,8 @@ class Adjacency:
 
     def _normalize(self, eta: float, self_loops: float) -> Operator:
         matrix = self.matrix
-        plain = isinstance(matrix, Sparse) and matrix.symmetric and not matrix.requires_grad
-        if plain and len(self.sizes) > 1 and repeated(matrix):
-            normalize = late("zoo.compiled.normalize").normalize
-            *arrays, largest = normalize(
-                *self.arcs.weighted().arrays, float(eta), float(self_loops)
-            )
-            if largest < torch.finfo(matrix.dtype).max:
-                return Sparse.from_arrays(arrays, self.num_nodes, symmetric=True)
+        if isinstance(matrix, Sparse) and len(self.sizes) > 1 and repeated(matrix):
+            return matrix.normalized_at_once(eta, self_loops)
         return matrix.normalized(eta, self_loops)
 
     @cached_property

@@ -18,7 +18,7 @@ WIDEST = 32
 # Up to this many entries, the cost of calling a kernel outweighs its speed.
 SMALL = 30_000
 # In a single pass over up to this many, the time saved is less than Numba takes to load.
-SMALL_ONCE = 10_000_000
+SMALL_ONCE = 100_000_000
 
 _once = ContextVar("once", default=False)
 _ONE, _ZEROS = np.ones(1, np.float32), np.zeros(WIDEST, np.float32)
@@ -72,3 +72,16 @@ def compiled_product(
     signal = x.contiguous().numpy()
     late("zoo.compiled.product").product(matrix, signal, addend, gains, out.numpy(), threads)
     return out
+
+
+def compiled_horner(threads: int, matrix: Sequence[Any], coefficients: Tensor, x: Tensor) -> Tensor:
+    """`Operator.horner` on two buffers. On a small graph, making tensors takes half of a hop."""
+    signal, gains = x.contiguous().numpy(), coefficients.numpy()[::-1].copy()
+    product = late("zoo.compiled.product").product
+    buffers = x.new_empty(x.shape), x.new_empty(x.shape)
+    last, out = (buffer.numpy() for buffer in buffers)
+    torch.mul(x, float(gains[0]), out=buffers[0])
+    for hop in range(1, len(gains)):
+        product(matrix, last, signal, gains[hop : hop + 1], out, threads)
+        last, out = out, last
+    return buffers[1 - len(gains) % 2]

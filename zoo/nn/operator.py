@@ -33,6 +33,14 @@ class Operator(ABC):
         """`M x + gain y`. `y` is a matrix or one row, and `gain` a column or one number."""
         return add_scaled(self.product(x), y, gain)
 
+    def horner(self, coefficients: Tensor, x: Tensor) -> Tensor:
+        """`Σ_n c_n M^n x`."""
+        *lower, highest = coefficients.unbind()
+        out = x * highest
+        for coefficient in reversed(lower):
+            out = self.product_plus(out, x, coefficient)
+        return out
+
     @abstractmethod
     def transpose(self) -> Operator: ...
 
@@ -113,6 +121,11 @@ class Scaled(Operator):
         if x.shape[1] <= self.stored_up_to:
             return self.stored.product_plus(x, y, gain)
         return super().product_plus(x, y, gain)
+
+    def horner(self, coefficients: Tensor, x: Tensor) -> Tensor:
+        if x.shape[1] <= self.stored_up_to:
+            return self.stored.horner(coefficients, x)
+        return super().horner(coefficients, x)
 
     @cached_property
     def stored(self) -> Operator:

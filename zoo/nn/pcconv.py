@@ -103,16 +103,8 @@ class PCConv(nn.Module):
 def polynomial(operator: Operator, coefficients: Tensor, x: Tensor) -> Tensor:
     """`Σ_n c_n M^n x`. Neither pass stores a power."""
     if operator.requires_grad or not torch.is_grad_enabled():
-        return _horner(operator, coefficients, x)
+        return operator.horner(coefficients, x)
     return _Polynomial.apply(operator, coefficients, x)
-
-
-def _horner(operator: Operator, coefficients: Tensor, x: Tensor) -> Tensor:
-    *lower, highest = coefficients.unbind()
-    out = x * highest
-    for coefficient in reversed(lower):
-        out = operator.product_plus(out, x, coefficient)
-    return out
 
 
 class _Polynomial(torch.autograd.Function):
@@ -120,7 +112,7 @@ class _Polynomial(torch.autograd.Function):
     def forward(ctx: Any, operator: Operator, coefficients: Tensor, x: Tensor) -> Tensor:
         ctx.operator = operator
         ctx.save_for_backward(coefficients, x)
-        return _horner(operator, coefficients, x)
+        return operator.horner(coefficients, x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:

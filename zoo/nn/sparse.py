@@ -14,11 +14,20 @@ from scipy.sparse import csr_matrix
 from torch import Tensor
 
 from zoo.errors import ZooError
-from zoo.nn.kernels import WIDEST, compiled_product, product_threads
+from zoo.importing import late
+from zoo.nn.kernels import (
+    WIDEST,
+    compilable,
+    compiled_horner,
+    compiled_product,
+    product_threads,
+)
 from zoo.nn.operator import Operator, Scaled, add_scaled
 
 # From this mean degree, scaling rows around an unweighted kernel beats a weight per arc.
 DENSE_DEGREE = 32
+# From this many arcs, torch's temporary copies set the peak of a job that normalises them.
+LARGE = 10_000_000
 # From this many arcs, a weight per arc costs more memory than its speed is worth.
 HUGE = 50_000_000
 # From this many rows, a pattern keeps nothing that it can make again.
@@ -141,11 +150,9 @@ class Sparse(Operator):
         return self.product_plus(x, None)
 
     def product_plus(self, x: Tensor, y: Tensor | None, gain: Tensor | None = None) -> Tensor:
-        pattern, (rows, columns) = self.pattern, self.shape
-        if x.shape[0] != columns:
-            raise ValueError(f"A matrix of shape {self.shape} cannot take {len(x)} rows.")
-        if threads := product_threads(pattern.count, x, self.values, y, gain):
-            return compiled_product(threads, rows, self.arrays, x, y, gain)
+        pattern = self.pattern
+        if threads := self._threads(1, x, y, gain):
+            return compiled_product(threads, self.shape[0], self.arrays, x, y, gain)
         if x.is_cpu or self.requires_grad:
             # The bare op: `F.embedding_bag` spends as long on checks as a small graph on the sum.
             arguments = (pattern.indices, pattern.indptr, False, 0, False, self.values, True)
@@ -153,6 +160,16 @@ class Sparse(Operator):
         else:
             out = self.csr_product(x.contiguous())
         return out if y is None else add_scaled(out, y, gain)
+
+    def horner(self, coefficients: Tensor, x: Tensor) -> Tensor:
+        if threads := self._threads(coefficients.shape[0] - 1, x, coefficients):
+            return compiled_horner(threads, self.arrays, coefficients, x)
+        return super().horner(coefficients, x)
+
+    def _threads(self, products: int, x: Tensor, *others: Tensor | None) -> int:
+        if x.shape[0] != self.shape[1]:
+            raise ValueError(f"A matrix of shape {self.shape} cannot take {len(x)} rows.")
+        return product_threads(products * self.pattern.count, x, self.values, *others)
 
     def csr_product(self, x: Tensor) -> Tensor:
         """The only kernel on a GPU, since DGL's wheels on PyPI are built for the CPU alone."""
@@ -179,6 +196,22 @@ class Sparse(Operator):
         if self.values is None:
             return self.pattern.indptr.diff().to(self.dtype)[:, None]
         return super().row_sums()
+
+    def normalized(self, eta: float, self_loops: float) -> Operator:
+        if self.pattern.count > LARGE and not self._separable and compilable(self):
+            return self.normalized_at_once(eta, self_loops)
+        return super().normalized(eta, self_loops)
+
+    def normalized_at_once(self, eta: float, self_loops: float) -> Operator:
+        """The same, compiled where it can be. For a matrix that is `compilable`."""
+        if self.symmetric and not self.requires_grad:
+            *pattern, values = self.arrays
+            values = torch.ones(1, dtype=self.dtype).numpy() if values is None else values
+            normalize = late("zoo.compiled.normalize").normalize
+            *arrays, largest = normalize(*pattern, values, float(eta), float(self_loops))
+            if largest < torch.finfo(self.dtype).max:
+                return Sparse.from_arrays(arrays, self.shape[1], symmetric=True)
+        return super().normalized(eta, self_loops)
 
     def scaled(self, left: Tensor, right: Tensor, diagonal: Tensor | None) -> Operator:
         if self._separable:
