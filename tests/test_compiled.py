@@ -150,26 +150,40 @@ def test_the_top_keeps_every_nan(values):
     assert len(index) and set(np.flatnonzero(np.isnan(score))) <= set(index)
 
 
-@pytest.mark.parametrize("walks", [0, 10**6])
+@pytest.mark.parametrize("slack", [-(10**6), 0, 10**6])
 @pytest.mark.parametrize("reading", ["directed", "undirected"])
 @given(ref.graphs(), st.sampled_from([0.0, 2.0]), st.sampled_from([0.5, 0.3]))
-def test_pooled_levels_are_the_same_stored_or_not(walks, reading, case, loops, eta):
+def test_pooled_levels_are_the_same_stored_or_not(slack, reading, case, loops, eta):
     graph, weight = ref.dgl.batch([case[0], case[0]]), case[1]
     weight = None if weight is None else weight.repeat(2)
     adjacency = Adjacency.of(graph, weight, reading, dtype=torch.float64)
     dense = adjacency.arcs.to_torch.to_dense()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(power, "_FEW_WALKS", walks)
-        patch.setattr(power, "_WALKS_AN_ARC", 0)
+        patch.setattr(power, "_SMALL_SQUARE", slack)
         for _ in range(3):
             index, step = torch.arange(0, len(dense), 2), ref.normalized(dense, 0.5, loops)
             level = power.restrict(adjacency, index, "normalized", loops).stored_if_sparse()
-            assert isinstance(level, Sparse) or not walks
+            assert not slack or isinstance(level, Sparse) == (slack > 0)
             adjacency = Adjacency(level, np.array([len(index), 0]))
             dense, eye = (step @ step)[index][:, index], torch.eye(len(index), dtype=torch.float64)
             operator = adjacency.normalized(eta, loops)
             assert_close(operator @ eye, ref.normalized(dense, eta, loops))
             assert_close(operator.T @ eye, ref.normalized(dense, eta, loops).T)
+
+
+@pytest.mark.parametrize(("arcs", "stored"), [(1, True), (10, False), (40, False)])
+def test_a_square_is_stored_only_where_it_stays_sparse(arcs, stored):
+    adjacency = Adjacency.of(ref.random_graph(5000, 5000 * arcs), None, "undirected")
+    level = power.restrict(adjacency, torch.arange(0, 5000, 2), "normalized", 2.0)
+    assert isinstance(level.stored_if_sparse(), Sparse) == stored
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_records_the_product(calls):
+    dense, x = ragged(), ref.randn(23, 5)
+    matrix = Sparse.from_torch(dense)
+    traced = torch.jit.trace(lambda signal: matrix.product(signal), x + 1)
+    assert_close(traced(x), dense @ x)
 
 
 def test_a_batch_whose_degree_overflows_is_refused():

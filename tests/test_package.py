@@ -38,6 +38,8 @@ def imports(path, for_types=True):
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "late":
+            yield from (name.value for name in node.args if isinstance(name, ast.Constant))
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)

@@ -13,7 +13,8 @@ from zoo.architectures.universal.projection import Projection
 from zoo.architectures.universal.ranking import Ranking
 from zoo.architectures.universal.views import FAR
 from zoo.nn.adjacency import Adjacency
-from zoo.nn.sparse import Pattern, Sparse
+from zoo.nn.pattern import Pattern
+from zoo.nn.sparse import Sparse
 
 
 def hops_of(graph, directed=False):

@@ -72,7 +72,8 @@ def _pool_size() -> int:
     count = torch.get_num_threads()
     numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
     size = numba.get_num_threads()
-    torch.set_num_threads(count)  # starting the pool changes it
+    if torch.get_num_threads() != count:  # starting the pool can change it
+        torch.set_num_threads(count)
     return size if numba.threading_layer() == "omp" else 0
 
 

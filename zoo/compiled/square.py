@@ -6,6 +6,9 @@ import numpy as np
 
 from zoo.compiled.jit import loop, unsigned
 
+# Beyond these, products with the two factors are quicker than making one matrix of them.
+GROWTH, _TERMS_AN_ENTRY = 3, 4
+
 
 @loop
 def kept_rows(indptr: Any, indices: Any, values: Any, kept: Any, scale: Any) -> Any:
@@ -43,17 +46,22 @@ def kept_columns(indptr: Any, indices: Any, values: Any, kept: Any, scale: Any) 
 
 @loop
 def multiply(
-    indptr: Any, indices: Any, values: Any, starts: Any, columns: Any, factors: Any, most: int
+    indptr: Any, indices: Any, values: Any, starts: Any, columns: Any, factors: Any, slack: int
 ) -> Any:
-    """The square product of two CSR matrices; empty arrays if it takes more than `most` terms."""
-    size, terms = len(indptr) - 1, 0
+    """The square product of two CSR matrices; empty arrays if it would be far fuller than they are.
+
+    It may have `slack` entries, and `GROWTH` more for each entry of the first.
+    """
+    size, terms, most = len(indptr) - 1, 0, max(slack + GROWTH * len(indices), 0)
+    nothing = indptr[:0], indices[:0], values[:0]
     for middle in indices:
         terms += starts[unsigned(middle + 1)] - starts[unsigned(middle)]
-        if terms > most:
-            return indptr[:0], indices[:0], values[:0]
+        if terms > _TERMS_AN_ENTRY * most or terms >= 2**30:
+            return nothing
 
     ends, count = np.zeros_like(indptr), 0
-    found, sums = np.empty(terms + 1, indices.dtype), np.empty(terms, values.dtype)
+    found = np.empty(min(terms, most + size) + 1, indices.dtype)
+    sums = np.empty(len(found), values.dtype)
     total, last_seen = np.zeros(size, values.dtype), np.full(size, -1, indices.dtype)
     for row in range(size):
         for step in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
@@ -64,6 +72,8 @@ def multiply(
                 found[unsigned(count)] = at
                 count += last_seen[at] != row
                 last_seen[at] = row
+        if count > slack + GROWTH * indptr[row + 1]:
+            return nothing
         for entry in range(unsigned(ends[row]), unsigned(count)):
             sums[entry], total[unsigned(found[entry])] = total[unsigned(found[entry])], 0
         ends[row + 1] = count

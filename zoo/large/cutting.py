@@ -8,7 +8,8 @@ import torch
 
 from zoo.errors import ZooError
 from zoo.nn.checks import check_count
-from zoo.nn.sparse import Pattern, Sparse
+from zoo.nn.pattern import Pattern
+from zoo.nn.sparse import Sparse
 
 MAX_PARTS = 4096
 MIN_PART_NODES = 8

@@ -13,7 +13,8 @@ from zoo.large.shelf import Shelf
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.inputs import Inputs
 from zoo.nn.linear import Features
-from zoo.nn.sparse import Pattern, Sparse
+from zoo.nn.pattern import Pattern
+from zoo.nn.sparse import Sparse
 
 log = logging.getLogger("zoo")
 

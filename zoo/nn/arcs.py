@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from zoo.errors import ZooError
-from zoo.nn.sparse import Pattern, Sparse
+from zoo.nn.pattern import Pattern
+from zoo.nn.sparse import Sparse
 
 # "given": as DGL's layers read a graph, where repeated arcs add up.
 # "directed": repeats of an unweighted arc count once.

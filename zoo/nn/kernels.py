@@ -47,6 +47,8 @@ def product_threads(entries: int, x: Tensor, *others: Tensor | None) -> int:
     """The threads for a compiled product of `x` with so many entries; 0 leaves it to torch."""
     if entries <= (SMALL_ONCE if _once.get() else SMALL) or not 0 < x.shape[1] <= WIDEST:
         return 0
+    if torch.jit.is_tracing() or torch.compiler.is_compiling():  # they follow torch's ops alone
+        return 0
     traced = torch.is_grad_enabled()
     for part in (x, *others):
         if part is not None and (

@@ -1,4 +1,4 @@
-"""The adjacency of a pooled level: as an operator that is never built, or as a stored matrix."""
+"""The adjacency of a pooled level: as an operator, or as a stored matrix."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from zoo.nn.sparse import Sparse
 POWERS = ("normalized", "counts", "none")
 # A stored square takes about 40 bytes an edge by the time it is a DGL graph.
 MAX_POOLED_EDGES = 100_000_000
-# Up to this many walks of two steps, making the square is quicker than doing without it.
-_FEW_WALKS, _WALKS_AN_ARC = 50_000, 12
+# A square of up to this many entries saves more in calls than it costs.
+_SMALL_SQUARE = 30_000
 
 # The CSR arrays of `M[index]` and of `M[:, index]`.
 Halves = tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]
@@ -66,8 +66,7 @@ class Restricted(Operator):
         if not repeated(self) or self._halves is None:
             return self
         rows, columns = self._halves
-        most = min(_FEW_WALKS + _WALKS_AN_ARC * len(rows[1]), MAX_POOLED_EDGES)
-        arrays = late("zoo.compiled.square").multiply(*rows, *columns, most)
+        arrays = late("zoo.compiled.square").multiply(*rows, *columns, _SMALL_SQUARE)
         return Sparse.from_arrays(arrays, self.shape[1], self.symmetric) if len(arrays[0]) else self
 
     def transpose(self) -> Operator:

@@ -16,7 +16,8 @@ from zoo.architectures.universal.hops import Hops
 from zoo.architectures.universal.views import Views
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.linear import Features
-from zoo.nn.sparse import Pattern, Sparse
+from zoo.nn.pattern import Pattern
+from zoo.nn.sparse import Sparse
 from zoo.training.universal.generator import Problem
 
 _MAX_LABELS = 700  # the experts' cost grows with its cube

@@ -14,7 +14,8 @@ from zoo.large.lazy import LazyInputs
 from zoo.large.shelf import row_blocks
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.operator import Operator
-from zoo.nn.sparse import Pattern, Sparse
+from zoo.nn.pattern import Pattern
+from zoo.nn.sparse import Sparse
 from zoo.training.large.hosts.layout import INDEX, Manifest
 
 # The columns that cross the network at once.
