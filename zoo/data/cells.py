@@ -36,6 +36,11 @@ def fold(name: Any) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name))).strip().casefold()
 
 
+def spaced(name: Any) -> str:
+    """The same, with camelCase as separate words."""
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
+
+
 def value_key(value: Any) -> str:
     """One spelling for each category: "Red " and "red" share one, as do 2, 2.0 and "2"."""
     text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())

@@ -60,8 +60,8 @@ def plan_columns(data: Data, strict: bool = True) -> Plan:
     return Plan(tuple(used), skipped)
 
 
-def _spaced(name: Any) -> str:
-    return cells.fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))
+def _names_rows(name: str) -> bool:
+    return any(form.fullmatch(cells.spaced(name)) for form in (_ID_NAME, _NAME))
 
 
 def _infer(name: str, column: pd.Series, data: Data) -> Column | str:
@@ -103,7 +103,9 @@ def _repeats_label(name: str, column: pd.Series, data: Data) -> bool:
         return True
     targets = data.targets.numpy()
     known = targets >= 0
-    related = bool({"label", "class", "target", _spaced(label)} & set(_spaced(name).split()))
+    related = bool(
+        {"label", "class", "target", cells.spaced(label)} & set(cells.spaced(name).split())
+    )
     if not related and (known.all() or not np.array_equal(column.notna().to_numpy(), known)):
         return False
     codes = distinct(column)[0][known].astype(np.int64)
@@ -120,12 +122,12 @@ def _numeric(name: str, values: np.ndarray, chosen: bool) -> Column | str:
     low, high = float(known.min()), float(known.max())
     if not chosen and high - low > 1 and np.isfinite(high - low):
         counter = len(known) >= _FEW and high - low == len(known) - 1
-        named = _ID_NAME.fullmatch(_spaced(name)) or _NAME.fullmatch(_spaced(name))
+        named = _names_rows(name)
         if (counter or named) and (known % 1 == 0).all():
             count = len(np.unique(known))
             if count == len(known) or (named and count > max(_FEW, 0.9 * len(known))):
                 return "like an id"
-            if _KEY_NAME.fullmatch(_spaced(name)):
+            if _KEY_NAME.fullmatch(cells.spaced(name)):
                 return _category(name, *_counts(pd.Series(known)))
     return Column(name, "number")
 
@@ -155,7 +157,7 @@ def _worded(name: str, column: pd.Series, options: dict[str, Any], chosen: bool)
     if real and not marked:
         other = cells.parse_numbers(pa.array(real, pa.string())).other
         if _mostly(~other) and not is_code(pa.array(real, pa.string())):
-            named = _ID_NAME.fullmatch(_spaced(name)) or _NAME.fullmatch(_spaced(name))
+            named = _names_rows(name)
             if not (other.any() and named):
                 values = cells.number_column(column, f"Column {name!r}", options.get("decimal"))
                 return _numeric(name, values, chosen)
@@ -163,7 +165,7 @@ def _worded(name: str, column: pd.Series, options: dict[str, Any], chosen: bool)
             return _date(name, column, options.get("dayfirst"))
 
     varied = len(texts) > 0.5 * counts.sum()
-    if varied and not chosen and _NAME.fullmatch(_spaced(name)):
+    if varied and not chosen and _NAME.fullmatch(cells.spaced(name)):
         return "like a name"
     lengths = [len(re.findall(r"[\u3040-\u30ff\u4e00-\u9fff]{2}|[^\s,;|]+", t)) for t in sample]
     titled = np.mean([text.istitle() for text in sample]) > 0.5

@@ -38,7 +38,7 @@ _SAMPLE = 1000
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+    return re.findall(r"[^\W\d_]+", cells.spaced(name))
 
 
 def _named_ends(names: list[str], exact: bool = False) -> tuple[str, str] | None:

@@ -143,6 +143,6 @@ def _square(rows: csr_matrix, columns: csr_matrix) -> csr_matrix:
         raise ZooError(
             f"The pooled graph could have {bounds.sum():,.0f} edges; the limit is "
             f"{MAX_POOLED_EDGES:,}. Use GPool(power='none'), or the 'gunet' architecture, which "
-            "never builds it."
+            "does without it."
         )
     return rows @ columns
