@@ -11,37 +11,50 @@ GROWTH, _TERMS_AN_ENTRY = 3, 4
 
 
 @loop
-def kept_rows(indptr: Any, indices: Any, values: Any, kept: Any, scale: Any) -> Any:
-    """The CSR arrays of `diag(scale) M[kept]`."""
+def kept_rows(indptr: Any, indices: Any, values: Any, kept: Any) -> Any:
+    """The CSR arrays of `M[kept]`."""
     ends = np.zeros(len(kept) + 1, indptr.dtype)
-    columns, scaled, count = np.empty_like(indices), np.empty_like(values), 0
+    columns, taken, count = np.empty_like(indices), np.empty_like(values), 0
     for row in range(len(kept)):
         for entry in range(unsigned(indptr[kept[row]]), unsigned(indptr[kept[row] + 1])):
             columns[unsigned(count)] = indices[entry]
-            scaled[unsigned(count)] = values[entry] * scale[row]
+            taken[unsigned(count)] = values[entry]
             count += 1
         ends[row + 1] = count
-    return ends, columns[:count], scaled[:count]
+    return ends, columns[:count], taken[:count]
 
 
 @loop
-def kept_columns(indptr: Any, indices: Any, values: Any, kept: Any, scale: Any) -> Any:
-    """The CSR arrays of `M[:, kept] diag(scale)`."""
+def kept_columns(indptr: Any, indices: Any, values: Any, kept: Any) -> Any:
+    """The CSR arrays of `M[:, kept]`."""
     size = len(indptr) - 1
-    place, factor = np.full(size, -1, indices.dtype), np.zeros(size, values.dtype)
+    place = np.full(size, -1, indices.dtype)
     for column in range(len(kept)):
-        place[kept[column]], factor[kept[column]] = column, scale[column]
+        place[kept[column]] = column
     ends = np.zeros_like(indptr)
-    columns, scaled, count = np.empty_like(indices), np.empty_like(values), 0
+    columns, taken, count = np.empty_like(indices), np.empty_like(values), 0
     for row in range(size):
         for entry in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
             # With no branch to guess: an unwanted entry is overwritten by the next.
-            node = unsigned(indices[entry])
-            column, value = place[node], values[entry] * factor[node]
-            columns[unsigned(count)], scaled[unsigned(count)] = column, value
+            column = place[unsigned(indices[entry])]
+            columns[unsigned(count)], taken[unsigned(count)] = column, values[entry]
             count += column >= 0
         ends[row + 1] = count
-    return ends, columns[:count], scaled[:count]
+    return ends, columns[:count], taken[:count]
+
+
+@loop
+def rescaled(indptr: Any, indices: Any, values: Any, scale: Any, by_row: bool) -> Any:
+    """The CSR arrays of `diag(scale) M`, or else of `M diag(scale)`."""
+    scaled = np.empty_like(values)
+    if by_row:
+        for row in range(len(scale)):
+            for entry in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+                scaled[entry] = values[entry] * scale[row]
+    else:
+        for entry in range(len(values)):
+            scaled[entry] = values[entry] * scale[unsigned(indices[entry])]
+    return indptr, indices, scaled
 
 
 @loop

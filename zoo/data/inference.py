@@ -103,9 +103,8 @@ def _repeats_label(name: str, column: pd.Series, data: Data) -> bool:
         return True
     targets = data.targets.numpy()
     known = targets >= 0
-    related = bool(
-        {"label", "class", "target", cells.spaced(label)} & set(cells.spaced(name).split())
-    )
+    parts = cells.spaced(name).split()
+    related = not {"label", "class", "target", cells.spaced(label)}.isdisjoint(parts)
     if not related and (known.all() or not np.array_equal(column.notna().to_numpy(), known)):
         return False
     codes = distinct(column)[0][known].astype(np.int64)

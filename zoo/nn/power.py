@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-import torch
 from scipy.sparse import bmat, csr_matrix
 from torch import Tensor
 
@@ -58,7 +57,11 @@ class Restricted(Operator):
     def scaled(self, left: Tensor, right: Tensor, diagonal: Tensor | None) -> Operator:
         if self._halves is None:
             return super().scaled(left, right, diagonal)
-        halves = self._cut(left.numpy().ravel(), right.numpy().ravel())
+        (rows, columns), rescaled = self._halves, late("zoo.compiled.square").rescaled
+        halves = (
+            rescaled(*rows, left.numpy().ravel(), True),
+            rescaled(*columns, right.numpy().ravel(), False),
+        )
         return _Factored.of(halves, diagonal, self.symmetric and left is right)
 
     def stored_if_sparse(self) -> Operator:
@@ -81,16 +84,11 @@ class Restricted(Operator):
     def _halves(self) -> Halves | None:
         if self.times == 1 or self.requires_grad or not compilable(self):
             return None
-        if not isinstance(self.inner.stored, Sparse):
+        if not isinstance(matrix := self.inner.stored, Sparse):
             return None
-        ones = torch.ones(self.shape[0], dtype=self.dtype).numpy()
-        return self._cut(ones, ones)
-
-    def _cut(self, left: np.ndarray, right: np.ndarray) -> Halves:
-        matrix, square = self.inner.stored, late("zoo.compiled.square")
-        assert isinstance(matrix, Sparse)
+        square = late("zoo.compiled.square")
         arguments = (*matrix.weighted().arrays, self.index.numpy())
-        return square.kept_rows(*arguments, left), square.kept_columns(*arguments, right)
+        return square.kept_rows(*arguments), square.kept_columns(*arguments)
 
 
 class _Factored(Operator):
