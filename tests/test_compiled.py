@@ -16,9 +16,11 @@ from torch.testing import assert_close
 import zoo
 from zoo.compiled import jit, product
 from zoo.compiled.top import top
-from zoo.nn import kernels, power
+from zoo.nn import kernels, power, sparse
 from zoo.nn.adjacency import Adjacency
+from zoo.nn.banded import Banded
 from zoo.nn.linear import affine
+from zoo.nn.pcconv import polynomial
 from zoo.nn.sparse import Sparse
 
 
@@ -70,6 +72,27 @@ def test_normalising_at_once(reading, case, loops, eta):
     matrix = Adjacency.of(*case[:2], reading, dtype=torch.float64).arcs
     wanted = ref.normalized(matrix.to_torch.to_dense(), eta, loops)
     assert_close(matrix.normalized_at_once(eta, loops) @ torch.eye(len(wanted)).double(), wanted)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize(("nodes", "width"), [(40_000, 5), (32_768, 1), (50, 5), (50, 9)])
+def test_a_large_graph_in_bands(monkeypatch, threads, count, nodes, width):
+    threads(count)
+    arcs = Adjacency.of(ref.random_graph(nodes, nodes), None, "undirected").arcs
+    plain, x, c = arcs.normalized(0.4, 2), ref.randn(nodes, width).requires_grad_(), ref.randn(3)
+    monkeypatch.setattr(sparse, "LARGE", 0)
+    banded, results = arcs.normalized(0.4, 2), []
+    for operator in (banded, plain):
+        out = polynomial(operator, c, x) + operator.affine(x, x[0])
+        results.append((out, torch.autograd.grad(out, x, x.detach() / nodes)))
+    assert_close(*results)
+    assert isinstance(banded, Banded) and (width <= 8 or "_bands" not in vars(banded))
+    assert count > 1 or ("stored" in vars(banded)) == (width > 8)
+
+
+def test_a_product_of_a_million_numbers(calls):
+    matrix, x = Sparse.from_torch(ragged(40_000)), ref.randn(23, 32)
+    assert_close(matrix.product(x), ragged(40_000) @ x)
 
 
 def test_products_of_ones_of_dense_rows_and_of_tall_signals(calls, monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 from numba import prange
 
 from zoo.compiled.jit import helper, jit, unsigned
-from zoo.compiled.registers import plus, plus_scaled, prefetch, store, zeros
+from zoo.compiled.registers import plus, plus_scaled, prefetch_row, store, zeros
 
 # From this many rows a signal outgrows the cache, so each is asked for some entries ahead.
 _TALL, _AHEAD = 200_000, 40
@@ -72,7 +72,7 @@ def _add(total: Any, indices: Any, values: Any, x: Any, at: int, start: int, tal
     if indices is None:
         return plus_scaled(total, value, x, at - start)
     if tall:
-        prefetch(x, indices[unsigned(min(at + _AHEAD, len(indices) - 1))] * x.shape[1])
+        prefetch_row(total, x, indices[unsigned(min(at + _AHEAD, len(indices) - 1))])
     return plus_scaled(total, value, x, indices[unsigned(at)])
 
 

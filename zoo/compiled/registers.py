@@ -8,6 +8,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 _INT = ir.IntType(32)
+_LINE = 16  # numbers in a cache line
 # An intrinsic is called without its first argument. It returns its signature and a code emitter.
 intrinsic: Any = extending.intrinsic
 
@@ -75,10 +76,28 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Asks for `array.flat[index]` to be brought into the cache, and does not wait for it."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        place = builder.bitcast(_place(context, builder, array, values, 1), cgutils.voidptr_t)
-        _call(builder, "prefetch.p0", ir.VoidType(), place, _INT(0), _INT(3), _INT(1))
+        _prefetch(builder, _place(context, builder, array, values, 1))
 
     return types.void(array, types.intp), emit
+
+
+@intrinsic
+def prefetch_row(_: Any, like: Row, matrix: Any, index: Any) -> Any:
+    """The same for each cache line that `matrix[index]` may touch."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        place = _place(context, builder, matrix, values[1:], like.width)
+        # Torch aligns a matrix to a line, so only rows of other widths can straddle one more.
+        straddling = [] if like.width == like.lanes else [like.width - 1]
+        for column in (*range(0, like.width, _LINE), *straddling):
+            _prefetch(builder, builder.gep(place, [_INT(column)]))
+
+    return types.void(like, matrix, types.intp), emit
+
+
+def _prefetch(builder: Any, place: Any) -> None:
+    address = builder.bitcast(place, cgutils.voidptr_t)
+    _call(builder, "prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
 
 
 def _place(context: Any, builder: Any, kind: Any, values: Any, width: int) -> Any:

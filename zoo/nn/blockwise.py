@@ -1,6 +1,7 @@
 """Row-wise layers on tall matrices, a block at a time."""
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any
 
 import torch
@@ -26,7 +27,13 @@ class _Blockwise(torch.autograd.Function):
     def forward(ctx: Any, function: Callable[[Tensor], Tensor], x: Tensor, *weights: Any) -> Tensor:
         ctx.function, ctx.random_state = function, torch.get_rng_state()
         ctx.save_for_backward(x, *weights)
-        return torch.cat([function(block) for block in x.split(BLOCK_ROWS)])
+        # Into one tensor at once: kept apart, the blocks would leave the heap full of holes.
+        results = map(function, x.split(BLOCK_ROWS))
+        first = next(results)
+        out = first.new_empty(len(x), first.shape[1])
+        for place, result in zip(out.split(BLOCK_ROWS), chain([first], results), strict=True):
+            place.copy_(result)
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

@@ -82,8 +82,8 @@ class Operator(ABC):
 
     def normalized(self, eta: float, self_loops: float) -> Operator:
         """`D_in^-η (M + sI) D_out^-η`, with the degrees of `M + sI`."""
-        left = _inverse_power(self.row_sums(), self_loops, eta)
-        right = left if self.symmetric else _inverse_power(self.T.row_sums(), self_loops, eta)
+        left = inverse_power(self.row_sums(), self_loops, eta)
+        right = left if self.symmetric else inverse_power(self.T.row_sums(), self_loops, eta)
         return self.scaled(left, right, self_loops * left * right if self_loops else None)
 
     def _follow(self, inner: Operator, size: int) -> None:
@@ -151,7 +151,7 @@ def add_scaled(out: Tensor, y: Tensor, gain: Tensor | None) -> Tensor:
     return out.add_(y) if gain is None else out.addcmul_(y, gain)
 
 
-def _inverse_power(degree: Tensor, self_loops: float, eta: float) -> Tensor:
+def inverse_power(degree: Tensor, self_loops: float, eta: float) -> Tensor:
     if degree.numel() and not degree.max().item() < torch.inf:
         raise ZooError(
             f"A node's degree overflows {degree.dtype}. Scale the edge weights down or, with "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ from torch import Tensor
 
 from zoo.errors import ZooError
 from zoo.importing import late
+from zoo.nn.banded import Banded
 from zoo.nn.kernels import WIDEST, compilable, compiled_horner, compiled_product, product_threads
-from zoo.nn.operator import Operator, Scaled, add_scaled
+from zoo.nn.operator import Operator, Scaled, add_scaled, inverse_power
 from zoo.nn.pattern import Pattern
 
 # From this mean degree, scaling rows around an unweighted kernel beats a weight per arc.
 DENSE_DEGREE = 32
-# From this many arcs, torch's temporary copies set the peak of a job that normalises them.
+# From this many arcs, signals outgrow the cache, and torch's copies set a job's peak memory.
 LARGE = 10_000_000
 # From this many arcs, a weight per arc costs more memory than its speed is worth.
 HUGE = 50_000_000
@@ -143,9 +144,12 @@ class Sparse(Operator):
         return super().row_sums()
 
     def normalized(self, eta: float, self_loops: float) -> Operator:
-        if self.pattern.count > LARGE and not self._separable and compilable(self):
-            return self.normalized_at_once(eta, self_loops)
-        return super().normalized(eta, self_loops)
+        if self.pattern.count <= LARGE or self._separable or not compilable(self):
+            return super().normalized(eta, self_loops)
+        store = partial(self.normalized_at_once, eta, self_loops)
+        if self.values is not None or not self.symmetric:
+            return store()
+        return Banded(self, inverse_power(self.row_sums(), self_loops, eta), self_loops, store)
 
     def normalized_at_once(self, eta: float, self_loops: float) -> Operator:
         """The same, compiled where it can be. For a matrix that is `compilable`."""

@@ -176,6 +176,11 @@ class Trainer:
 
     def backward(self, batch: Batch) -> Tensor:
         """Adds the batch's gradients, and returns its loss."""
+        loss = self._loss(batch)
+        loss.backward()
+        return loss.detach()
+
+    def _loss(self, batch: Batch) -> Tensor:
         logits = self.network(*batch.arguments)
         loss = self.fit_loss(batch.pick(logits), batch.targets)
         if self.teacher is not None:
@@ -188,8 +193,7 @@ class Trainer:
             mass = len(logits) if weights is None else self.lesson.sum(0) @ weights
             total = cross_entropy(logits, self.lesson, weights, reduction="sum")
             loss = loss + self.settings.distillation * total / mass
-        loss.backward()
-        return loss.detach()
+        return loss
 
     def step(self) -> None:
         self.optimizer.step()
