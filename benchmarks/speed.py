@@ -26,6 +26,7 @@ ROOT = Path(__file__).parents[1]
 SIX = ("cora", "chameleon", "squirrel", "actor", "minesweeper", "tolokers")
 VARIED = ("random-200", "hubs-20k", "hubs-20k-weighted", "hubs-20k-directed", "hubs-20k-sparse")
 CALLS = ("random-200", "citeseer", "hubs-20k")
+UNSTEADY = ("random-200", "random-100k")  # one process can differ from the next by half
 
 
 def jobs(job, inputs, *arguments):
@@ -88,26 +89,19 @@ def compare(job, name, *arguments):
             path = _edge_file(folder, int(name[:-1]) * 10**6)
             return f"{name} edges", measure(ours.read, path), measure(peers.read, path)
     forms = [("list",), ("csr",)]
-    if job == "epoch" and "gunet" in arguments:
-        return name, *_unet_epochs(name)
     if job in ("share", "store"):
         forms = [()]
-    elif "GPool" in arguments:
-        forms = forms[:1]  # its peer takes an edge list only
-    theirs = min(measure(getattr(peers, job), name, *arguments, *form) for form in forms)
+    elif {"GPool", "gunet"} & set(arguments):
+        forms = forms[:1]  # these peers take an edge list only
+    # A Graph U-Net's time depends on which nodes its random weights keep.
+    rounds, pairs = 3 if "gunet" in arguments or name in UNSTEADY else 1, []
+    while len(pairs) < rounds and not (pairs and pairs[0][1][0] > SLOW):
+        theirs = min(measure(getattr(peers, job), name, *arguments, *form) for form in forms)
+        pairs.append((measure(getattr(ours, job), name, *arguments), theirs))
     what = [job] if job in ("fit", "finetune") else []
     what += [a for a in arguments if isinstance(a, str) and a not in ours.OPTIONS]
-    return ", ".join([*what, name]), measure(getattr(ours, job), name, *arguments), theirs
-
-
-def _unet_epochs(name):
-    """The peer's time depends on which nodes its random weights keep: a median of 3 starts."""
-    pairs = []
-    while len(pairs) < 3 and not (pairs and pairs[0][1][0] > SLOW):
-        pairs.append(
-            (measure(ours.epoch, name, "gunet"), measure(peers.epoch, name, "gunet", "list"))
-        )
-    return (sorted(side)[len(side) // 2] for side in zip(*pairs, strict=True))
+    medians = (sorted(side)[len(side) // 2] for side in zip(*pairs, strict=True))
+    return ", ".join([*what, name]), *medians
 
 
 def _edge_file(folder, edges):

@@ -19,6 +19,7 @@ from zoo.compiled.top import top
 from zoo.nn import kernels, power, sparse
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.banded import Banded
+from zoo.nn.dropout import masked
 from zoo.nn.linear import affine
 from zoo.nn.pcconv import polynomial
 from zoo.nn.sparse import Sparse
@@ -93,6 +94,19 @@ def test_a_large_graph_in_bands(monkeypatch, threads, count, nodes, width):
 def test_a_product_of_a_million_numbers(calls):
     matrix, x = Sparse.from_torch(ragged(40_000)), ref.randn(23, 32)
     assert_close(matrix.product(x), ragged(40_000) @ x)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.5, 0.92, 1])
+def test_a_large_mask_is_fair_fresh_and_the_same_for_the_gradient(rate):
+    torch.manual_seed(0)
+    x = torch.ones(64, 8192).T.requires_grad_()
+    out, again = masked(x, rate), masked(x, rate)
+    assert torch.equal(torch.autograd.grad(out.sum(), x)[0], out)
+    assert out.mean().item() == pytest.approx(1 - rate, abs=3e-3)
+    for other in (again, out.roll(1, 0), out.roll(1, 1)):
+        assert (out * other).mean().item() == pytest.approx((1 - rate) ** 2, abs=3e-3)
+    torch.manual_seed(0)
+    assert torch.equal(masked(x, rate), out)
 
 
 def test_products_of_ones_of_dense_rows_and_of_tall_signals(calls, monkeypatch):

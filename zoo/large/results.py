@@ -1,5 +1,6 @@
 """Logits and embeddings as tables, whole or streamed to a file a block of rows at a time."""
 
+import math
 import os
 from collections.abc import Iterator
 from functools import lru_cache
@@ -39,7 +40,7 @@ def embedding_table(rows: Tensor, ids: pd.Index) -> pd.DataFrame:
 
 
 def finite(out: Tensor) -> Tensor:
-    if not out.sum().isfinite() and not out.isfinite().all():
+    if not math.isfinite(out.sum().item()) and not out.isfinite().all():
         raise ZooError(
             "The model's output is not finite. Check the scale of the features and weights."
         )

@@ -28,10 +28,10 @@ class Inputs(NamedTuple):
 
     def chunks(self) -> Iterator[Inputs]:
         """The same graphs, in order, in batches of about `CHUNK_NODES` nodes."""
-        chunk = self.adjacency.offsets[:-1] // CHUNK_NODES
-        if not chunk.any():
+        if len(self.adjacency.sizes) == 1 or self.adjacency.num_nodes <= CHUNK_NODES:
             yield self
             return
+        chunk = self.adjacency.offsets[:-1] // CHUNK_NODES
         for graphs in np.split(np.arange(len(chunk)), np.flatnonzero(np.diff(chunk)) + 1):
             yield self.take(graphs)
 

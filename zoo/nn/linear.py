@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
-from zoo.nn.dropout import dropout, keep_mask
+from zoo.nn.dropout import dropout, masked
 from zoo.nn.kernels import compiled_product, product_threads
 from zoo.nn.sparse import Sparse
 
@@ -94,7 +94,7 @@ class Linear(nn.Module):
                 x = dropout(x, self.dropout)
             else:
                 # Scaling the weights in place of the rows saves a pass over the rows.
-                x, weight = x * keep_mask(x, self.dropout), weight / (1 - self.dropout)
+                x, weight = masked(x, self.dropout), weight / (1 - self.dropout)
         return x, weight
 
     def extra_repr(self) -> str:
