@@ -16,7 +16,7 @@ from torch.testing import assert_close
 import zoo
 from zoo.compiled import jit, product
 from zoo.compiled.top import top
-from zoo.nn import kernels, power, sparse
+from zoo.nn import buffers, kernels, power, sparse
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.banded import Banded
 from zoo.nn.dropout import masked
@@ -93,7 +93,9 @@ def test_a_large_graph_in_bands(monkeypatch, threads, count, nodes, width):
 
 def test_a_product_of_a_million_numbers(calls):
     matrix, x = Sparse.from_torch(ragged(40_000)), ref.randn(23, 32)
-    assert_close(matrix.product(x), ragged(40_000) @ x)
+    out = matrix.product(x)
+    assert_close(out, ragged(40_000) @ x)
+    assert torch.equal(buffers.times(out, out[:, :1]), out * out[:, :1])
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.5, 0.92, 1])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from zoo.importing import late
+from zoo.nn.buffers import empty
 from zoo.nn.operator import Operator
 
 CPU = torch.device("cpu")
@@ -19,7 +20,6 @@ WIDEST = 32
 SMALL = 30_000
 # In a single pass over up to this many, the time saved is less than Numba takes to load.
 SMALL_ONCE = 100_000_000
-_LARGE = 1 << 20
 
 _once = ContextVar("once", default=False)
 _ONE, _ZEROS = np.ones(1, np.float32), np.zeros(WIDEST, np.float32)
@@ -70,7 +70,7 @@ def compiled_product(
 ) -> Tensor:
     """`M x + gain y`, as that module of `zoo.compiled` explains. It checks no index or shape."""
     width = x.shape[1]
-    out = _empty(rows, width)
+    out = empty(rows, width)
     addend = (_ZEROS[:width] if y is None else y.contiguous().numpy()).reshape(-1, width)
     gains = _ONE if gain is None else gain.numpy().ravel()
     signal = x.contiguous().numpy()
@@ -82,21 +82,10 @@ def compiled_horner(threads: int, matrix: Sequence[Any], coefficients: Tensor, x
     """`Operator.horner` on two buffers. On a small graph, making tensors takes half of a hop."""
     signal, gains = x.contiguous().numpy(), coefficients.numpy()[::-1].copy()
     product = late("zoo.compiled.product").product
-    buffers = _empty(*x.shape), _empty(*x.shape)
+    buffers = empty(*x.shape), empty(*x.shape)
     last, out = (buffer.numpy() for buffer in buffers)
     torch.mul(x, float(gains[0]), out=buffers[0])
     for hop in range(1, len(gains)):
         product(matrix, last, signal, gains[hop : hop + 1], out, threads)
         last, out = out, last
     return buffers[1 - len(gains) % 2]
-
-
-def _empty(rows: int, width: int) -> Tensor:
-    """A large one comes from NumPy. glibc cannot reuse a freed aligned block of torch's for the
-    next of the same size, so a run of products would leave the heap full of holes."""
-    count = rows * width
-    if count < _LARGE:
-        return torch.empty(rows, width, dtype=torch.float32, device=CPU)
-    block = np.empty(count + 16, np.float32)
-    start = -block.ctypes.data % 64 // 4  # as torch aligns, so that BLAS rounds alike
-    return torch.from_numpy(block[start : start + count].reshape(rows, width))

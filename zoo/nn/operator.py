@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from zoo.errors import ZooError
+from zoo.nn.buffers import times
 
 
 class Operator(ABC):
@@ -36,7 +37,7 @@ class Operator(ABC):
     def horner(self, coefficients: Tensor, x: Tensor) -> Tensor:
         """`Σ_n c_n M^n x`."""
         *lower, highest = coefficients.unbind()
-        out = x * highest
+        out = times(x, highest)
         for coefficient in reversed(lower):
             out = self.product_plus(out, x, coefficient)
         return out
@@ -114,7 +115,7 @@ class Scaled(Operator):
     def product(self, x: Tensor) -> Tensor:
         if x.shape[1] <= self.stored_up_to:
             return self.stored.product(x)
-        out = self.inner.product(x * self.right).mul_(self.left)
+        out = self.inner.product(times(x, self.right)).mul_(self.left)
         return out if self.diagonal is None else out.addcmul_(x, self.diagonal)
 
     def product_plus(self, x: Tensor, y: Tensor, gain: Tensor | None = None) -> Tensor:
