@@ -59,7 +59,7 @@ def _loop(width: int, parallel: bool) -> Any:
     ) -> None:
         for band in prange(len(starts) - 1):
             first, zero, one = np.int64(band) * ROWS, zeros(width), np.float32(1)
-            last = min(first + ROWS, len(out))
+            last = first + min(ROWS, len(out) - int(first))
             for row in range(first, last):
                 store(plus_scaled(zero, loops * scale[row], x, row), out, row)
             for entry in range(unsigned(starts[band]), unsigned(starts[np.int64(band) + 1])):
