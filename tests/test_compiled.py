@@ -12,11 +12,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
 
 import zoo
+from zoo.compiled import dense as dense_product
 from zoo.compiled import jit, product
 from zoo.compiled.top import top
-from zoo.nn import buffers, kernels, power, sparse
+from zoo.nn import buffers, kernels, linear, power, sparse
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.banded import Banded
 from zoo.nn.dropout import masked
@@ -28,9 +30,12 @@ from zoo.nn.sparse import Sparse
 @pytest.fixture
 def calls(monkeypatch):
     """Compiles products of any size, and lists them."""
-    made, run = [], product.product
+    made = []
     monkeypatch.setattr(kernels, "SMALL", 0)
-    monkeypatch.setattr(product, "product", lambda *arguments: made.append(run(*arguments)))
+    monkeypatch.setattr(linear, "_TRACED", 0)
+    for module in (product, dense_product):
+        run = module.product
+        monkeypatch.setattr(module, "product", lambda *given, run=run: made.append(run(*given)))
     return made
 
 
@@ -111,14 +116,32 @@ def test_a_large_mask_is_fair_fresh_and_the_same_for_the_gradient(rate):
     assert torch.equal(masked(x, rate), out)
 
 
-def test_products_of_ones_of_dense_rows_and_of_tall_signals(calls, monkeypatch):
-    dense, x, bias = ragged(), ref.randn(23, 5), ref.randn(5)
+def test_products_of_ones_and_of_tall_signals(calls, monkeypatch):
+    dense, x = ragged(), ref.randn(23, 5)
     matrix = Sparse.from_torch(dense)
     assert_close(Sparse(matrix.pattern).product(x), (dense != 0).float() @ x)
-    assert_close(affine(dense, x, bias), dense @ x + bias)
     short = matrix.product(x)
     monkeypatch.setattr(product, "_TALL", 1)
-    assert torch.equal(matrix.product(x), short) and len(calls) == 4
+    assert torch.equal(matrix.product(x), short) and len(calls) == 3
+
+
+@pytest.mark.parametrize("rows", [1, 4, 37])
+@pytest.mark.parametrize("widths", [(7, 5), (1, 1), (32, 32)])
+def test_dense_products_and_their_first_and_second_gradients(calls, monkeypatch, rows, widths):
+    monkeypatch.setattr(linear, "THIN", 32)
+    shapes = [(rows, widths[0]), widths, widths[1:]]
+    inputs = [ref.randn(*shape).requires_grad_() for shape in shapes]
+
+    def results(function):
+        out = function(*inputs).relu_()
+        first = torch.autograd.grad(out.square().sum(), inputs, create_graph=True)
+        return out, first, torch.autograd.grad(sum(g.square().sum() for g in first), inputs)
+
+    exact = results(lambda x, weight, bias: (x.double() @ weight.double() + bias).float())
+    assert not calls
+    for found, wanted in zip(*map(tree_leaves, (results(affine), exact)), strict=True):
+        assert_close(found, wanted, rtol=0, atol=1e-5 * (1 + wanted.abs().max().item()))
+    assert len(calls) >= 3
 
 
 def test_a_nan_stays_in_its_column_and_with_its_readers(calls):

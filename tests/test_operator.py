@@ -31,6 +31,13 @@ def test_every_kernel_gives_the_dense_product(width, arcs, reading):
 
 
 @given(ref.graphs())
+def test_a_signal_may_have_no_columns(case):
+    graph, weight, _ = case
+    nothing = torch.zeros(graph.num_nodes(), 0)
+    assert (Adjacency.of(graph, weight).normalized() @ nothing).shape == nothing.shape
+
+
+@given(ref.graphs())
 def test_the_gpu_kernel_on_cpu_tensors(case):
     graph, weight, _ = case
     matrix = Adjacency.of(graph, weight, dtype=torch.float64).arcs

@@ -46,7 +46,7 @@ def loop(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @helper
-def unsigned(index: int) -> Any:
+def unsigned(index: Any) -> Any:
     """An index that Numba need not check for counting from the end."""
     return np.uint64(index)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.compiled.jit import helper, loop
+from zoo.compiled.jit import helper, loop, unsigned
 
 
 @loop
@@ -21,7 +21,7 @@ def top(score: Any, length: Any, sizes: Any, share: float, most: int, tie: float
         if start == stop:
             continue
         quota = min(int(np.ceil(sizes[graph] * share)), most)
-        last, longest = _select(shuffled, start, stop - 1, stop - quota), 0.0
+        last, longest = _select(shuffled, start, stop, stop - quota), 0.0
         for node in range(start, stop):
             if score[node] == last:
                 longest = max(longest, length[node])
@@ -34,18 +34,28 @@ def top(score: Any, length: Any, sizes: Any, share: float, most: int, tie: float
 
 @helper
 def _select(values: Any, low: int, high: int, place: int) -> float:
-    """Hoare's selection: the value at `place`, if `values[low : high + 1]` were sorted."""
+    """Quickselect: the value at `place`, if `values[low:high]` were sorted."""
     draw = 1
-    while low < high:
+    while True:
         draw = draw * 48271 % 2147483647
-        pivot, left, right = values[low + draw % (high - low + 1)], low, high
-        while left <= right:
-            while values[left] < pivot:
-                left += 1
-            while values[right] > pivot:
-                right -= 1
-            if left <= right:
-                values[left], values[right] = values[right], values[left]
-                left, right = left + 1, right - 1
-        low, high = (left if right < place else low), (right if place < left else high)
-    return values[place]
+        pivot = values[low + draw % (high - low)]
+        split = _to_front(values, low, high, pivot, True)
+        if place < split:
+            high = split
+            continue
+        # Ties, which may be most of the values, are set aside once nothing is below them.
+        if split == low:
+            split = _to_front(values, low, high, pivot, False)
+            if place < split:
+                return pivot
+        low = split
+
+
+@helper
+def _to_front(values: Any, low: int, high: int, pivot: float, strictly: bool) -> int:
+    """Moves the values below `pivot`, or not above it, with no branch to guess. Their end."""
+    for at in range(low, high):
+        value = values[unsigned(at)]
+        values[unsigned(at)], values[unsigned(low)] = values[unsigned(low)], value
+        low += value < pivot if strictly else not value > pivot
+    return low

@@ -62,7 +62,7 @@ def product_threads(entries: float, x: Tensor, *others: Tensor | None) -> int:
 def compiled_product(
     threads: int,
     rows: int,
-    matrix: Sequence[Any],
+    matrix: Sequence[Any] | np.ndarray,
     x: Tensor,
     y: Tensor | None,
     gain: Tensor | None = None,

@@ -4,19 +4,23 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from zoo.errors import ZooError
 from zoo.nn.dropout import dropout, masked
-from zoo.nn.kernels import compiled_product, product_threads
+from zoo.nn.kernels import WIDEST, compiled_product, product_threads
 from zoo.nn.sparse import Sparse
 
 Features = Tensor | Sparse
 
-# BLAS is slow where a product has up to this many columns.
-THIN = 8
+# Up to this many columns, a compiled product is faster than BLAS: four rows fit in registers.
+THIN = WIDEST if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
+# Under this many inputs, that saves less than a call through autograd costs.
+_TRACED = 100_000
+_DEEPEST = 100_000
 
 _drawing = ContextVar("drawing", default=True)
 
@@ -58,10 +62,37 @@ def affine(x: Features, weight: Tensor, bias: Tensor | None) -> Tensor:
     check_width(x, weight.shape[0])
     if isinstance(x, Sparse):
         return x @ weight if bias is None else x.affine(weight, bias)
-    thin = weight.shape[1] <= THIN and x.is_contiguous()
-    if thin and (threads := product_threads(x.numel(), weight, x, bias)):
-        return compiled_product(threads, len(x), (None, None, x.numpy().ravel()), weight, bias)
+    if threads := _dense_threads(x, weight, bias):
+        if torch.is_grad_enabled():
+            return _Affine.apply(x, weight, bias)
+        return compiled_product(threads, len(x), x.numpy(), weight, bias, module="dense")
     return x @ weight if bias is None else torch.addmm(bias, x, weight)
+
+
+def _dense_threads(x: Tensor, weight: Tensor, bias: Tensor | None) -> int:
+    if weight.shape[1] > THIN or (torch.is_grad_enabled() and x.numel() < _TRACED):
+        return 0
+    # A transposed `x` is read once for every four of its rows, so it must fit in the cache.
+    if not (x.is_contiguous() or (x.T.is_contiguous() and x.shape[1] <= _DEEPEST)):
+        return 0
+    with torch.no_grad():
+        return product_threads(x.numel(), weight, x, bias)
+
+
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return affine(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            affine(grad, weight.T, None) if for_x else None,
+            affine(x.T, grad, None) if for_weight else None,
+            grad.sum(0) if for_bias else None,
+        )
 
 
 class Linear(nn.Module):

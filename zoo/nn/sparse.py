@@ -99,6 +99,8 @@ class Sparse(Operator):
         pattern = self.pattern
         if threads := self._threads(1, x, y, gain):
             return compiled_product(threads, self.shape[0], self.arrays, x, y, gain)
+        if not x.shape[1]:  # torch's kernel fails on these
+            return x.new_zeros(self.shape[0], 0)
         if x.is_cpu or self.requires_grad:
             # The bare op: `F.embedding_bag` spends as long on checks as a small graph on the sum.
             arguments = (pattern.indices, pattern.indptr, False, 0, False, self.values, True)
