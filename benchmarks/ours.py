@@ -27,7 +27,7 @@ def _loaded(name):
 
 def _fitted(architecture, data, **settings):
     model = zoo.create(architecture, task=data.task, **OPTIONS[architecture]).to(timing.device)
-    zoo.fit(model, data, **FIT | {"epochs": 1} | settings)
+    zoo.fit(model, data, **FIT | {"epochs": 1, "seed": torch.initial_seed() % 2**32} | settings)
     return model
 
 

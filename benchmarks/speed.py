@@ -20,13 +20,14 @@ import pandas as pd
 import torch
 
 from benchmarks import cold, ours, peers, timing
-from benchmarks.timing import SLOW, measure
+from benchmarks.timing import measure
 
 ROOT = Path(__file__).parents[1]
 SIX = ("cora", "chameleon", "squirrel", "actor", "minesweeper", "tolokers")
 VARIED = ("random-200", "hubs-20k", "hubs-20k-weighted", "hubs-20k-directed", "hubs-20k-sparse")
 CALLS = ("random-200", "citeseer", "hubs-20k")
 UNSTEADY = ("random-200", "random-100k")  # one process can differ from the next by half
+BATCHED = {"proteins": 3, "dd": 3, "collab": 1}  # processes; the many batches even out the seeds
 
 
 def jobs(job, inputs, *arguments):
@@ -51,7 +52,7 @@ GROUPS = {
     ),
     "graphs": (
         "Graph U-Net epoch, graph classification",
-        jobs("epoch", ("proteins", "dd", "collab"), "gunet"),
+        jobs("epoch", BATCHED, "gunet"),
     ),
     "layers": (
         "Layers alone: 64 columns, forward and backward",
@@ -93,15 +94,21 @@ def compare(job, name, *arguments):
         forms = [()]
     elif {"GPool", "gunet"} & set(arguments):
         forms = forms[:1]  # these peers take an edge list only
-    # A Graph U-Net's time depends on which nodes its random weights keep.
-    rounds, pairs = 3 if "gunet" in arguments or name in UNSTEADY else 1, []
-    while len(pairs) < rounds and not (pairs and pairs[0][1][0] > SLOW):
-        theirs = min(measure(getattr(peers, job), name, *arguments, *form) for form in forms)
-        pairs.append((measure(getattr(ours, job), name, *arguments), theirs))
+    pairs = []
+    for seed in range(_processes(job, name, arguments)):
+        theirs = min(measure(getattr(peers, job), name, *arguments, *f, seed=seed) for f in forms)
+        pairs.append((measure(getattr(ours, job), name, *arguments, seed=seed), theirs))
     what = [job] if job in ("fit", "finetune") else []
     what += [a for a in arguments if isinstance(a, str) and a not in ours.OPTIONS]
     medians = (sorted(side)[len(side) // 2] for side in zip(*pairs, strict=True))
     return ", ".join([*what, name]), *medians
+
+
+def _processes(job, name, arguments):
+    """How many runs, each with its own seed, make a median."""
+    if "gunet" in arguments:  # its time depends on which nodes its random weights keep
+        return BATCHED.get(name, 5)
+    return 3 if name in UNSTEADY or job in ("share", "store") else 1
 
 
 def _edge_file(folder, edges):

@@ -59,15 +59,16 @@ def start_memory() -> None:
         Path("/proc/self/clear_refs").write_text("5")
 
 
-def measure(work: Callable[..., float], *arguments: object) -> tuple[float, float]:
+def measure(work: Callable[..., float], *arguments: object, seed: int = 0) -> tuple[float, float]:
     """The seconds that `work` returns, and the megabytes that it added to the imports."""
     if device != "cpu":
-        return _measure_here(work, *arguments)
+        return _measure_here(seed, work, *arguments)
     with ProcessPoolExecutor(1, _context) as pool:
-        return pool.submit(_measure_here, work, *arguments).result()
+        return pool.submit(_measure_here, seed, work, *arguments).result()
 
 
-def _measure_here(work: Callable[..., float], *arguments: object) -> tuple[float, float]:
+def _measure_here(seed: int, work: Callable[..., float], *arguments: object) -> tuple[float, float]:
+    torch.manual_seed(seed)
     warnings.simplefilter("ignore")
     logging.getLogger("zoo").setLevel(logging.WARNING)
     if device != "cpu":
