@@ -125,7 +125,7 @@ def _checkpoint_jobs(only: list[str]) -> Jobs:
             continue
         source = (config.data.name or "").removesuffix("-filtered")
         kin = next((family for family in FAMILIES if source in family), {source})
-        for target in TARGETS if config.task == "node" else [GRAPH_TARGET]:
+        for target in [*TARGETS, *[GRAPH_TARGET] * (config.task == "graph")]:
             if target.removesuffix("-filtered") not in kin and target in (only or [target]):
                 for split in range(TARGET_SPLITS[target]):
                     work = partial(from_checkpoint, name, target, split)

@@ -60,6 +60,7 @@ def _summary(runs: pd.DataFrame, results: dict) -> str:
         ("... worst case", f"{lead.min():+.1f} ({', '.join(lead.idxmin())})"),
         ("... cases more than 2 points behind", f"{(lead < -2).sum()} of {len(lead)}"),
         ("Gain of the pretrained mixer over a fixed mix", f"{over['fixed mix'].mean():+.1f}"),
+        ("... without Minesweeper", f"{over['fixed mix'].drop('minesweeper').mean():+.1f}"),
         ("... over stacking fitted to each graph", f"{over['stacked'].mean():+.1f}"),
         ("Expected calibration error, mean", f"{np.mean(errors):.3f}"),
     ]

@@ -25,5 +25,16 @@ def communities():
 
 
 @pytest.fixture(scope="session")
+def tallies():
+    """Random classes and edges. A node's one feature is the share of its neighbours in class 1."""
+    rng = np.random.default_rng(0)
+    labels, (source, target) = rng.integers(2, size=600), rng.integers(600, size=(2, 1800))
+    links = np.zeros((600, 600))
+    links[source, target] = links[target, source] = source != target
+    share = links @ labels / links.sum(1).clip(1)
+    return dgl.graph(links.nonzero(), num_nodes=600), share[:, None].astype(np.float32), labels
+
+
+@pytest.fixture(scope="session")
 def universal():
     return zoo.load("bundled:pcnet-universal")

@@ -6,7 +6,8 @@ import torch
 
 from zoo.architectures.universal import context as contexts
 from zoo.architectures.universal import experts
-from zoo.architectures.universal.algebra import centred
+from zoo.architectures.universal.algebra import centred, orthonormal
+from zoo.architectures.universal.clues import decode
 from zoo.architectures.universal.context import Context
 from zoo.architectures.universal.hops import Hops
 from zoo.architectures.universal.projection import Projection
@@ -121,3 +122,22 @@ def test_rows_that_differ_by_rounding_teach_nothing():
     x, targets = 1e-5 * torch.randn(30, 8, generator=generator), torch.eye(3).repeat(10, 1) - 1 / 3
     weights, held_out = experts.ridge(x - x.mean(0), targets)
     assert not weights.any() and not held_out.any()
+
+
+@pytest.mark.parametrize("told", [True, False], ids=["tallies", "shuffled"])
+def test_decoding_finds_the_classes_only_where_features_tell_of_them(tallies, told):
+    graph, features, labels = tallies
+    x = torch.from_numpy(features if told else np.random.default_rng(0).permutation(features))
+    basis, context = orthonormal(centred(x), 0.3), context_of(graph, labels, 200)
+    decoded = decode(torch.zeros(600, 2), basis, hops_of(graph), context)
+    right = (decoded.scores.argmax(1).numpy() == labels)[200:].mean()
+    assert right > 0.9 if told else right < 0.6
+    assert (decoded.figures[2] > 0) == told
+
+
+def test_decoding_leaves_the_scores_alone_without_features_that_vary(tallies):
+    graph, _, labels = tallies
+    logits = torch.randn(600, 1, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, -1])
+    decoded = decode(logits, torch.zeros(600, 1), hops_of(graph), context_of(graph, labels, 200))
+    expected = (logits - logits.mean(0)) / logits.std(0, correction=0)
+    assert torch.allclose(decoded.scores, expected, atol=0.02)

@@ -31,6 +31,15 @@ def test_it_uses_features_where_the_edges_say_nothing(universal, communities):
     assert accuracy(table, labels) > 0.85
 
 
+def test_it_works_out_which_neighbours_a_count_speaks_of(universal, tallies):
+    graph, features, labels = tallies
+    data = zoo.Data(graph, features, labels, train=np.arange(200))
+    without = zoo.load("bundled:pcnet-universal")
+    without.universal.mixer.clues = None
+    errors = [1 - zoo.evaluate(model, data)["accuracy"] for model in (universal, without)]
+    assert errors[0] < errors[1] / 2
+
+
 @pytest.mark.parametrize("vocabulary", [150, 2000], ids=["dense", "sparse"])
 def test_it_reads_how_long_a_text_is(universal, vocabulary):
     rng, labels = np.random.default_rng(0), np.arange(300) % 3
@@ -149,6 +158,7 @@ def test_working_in_blocks_changes_nothing(universal, communities, monkeypatch):
     known=st.integers(2, 9),
 )
 @example(nodes=7, arcs=[(0, 3)], columns=None, directed=False, known=2)
+@example(nodes=2, arcs=[(0, 1)], columns=None, directed=False, known=2)
 def test_tiny_and_degenerate_graphs_get_probabilities(
     universal, nodes, arcs, columns, directed, known
 ):

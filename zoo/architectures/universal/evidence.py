@@ -14,6 +14,7 @@ from zoo.architectures.universal.panel import consult
 from zoo.architectures.universal.views import Views
 
 EXPERT_FIGURES, GRAPH_FIGURES, NODE_FIGURES = 14, 14, 4
+DEGREES = slice(8, 10)  # the graph figures that hold the mean and the spread of the degrees
 # The fixed mix is a softmax of this times the experts' gain in leave-one-out log-likelihood.
 FIXED_SHARPNESS = 1.0
 _SAMPLE_NODES = 4096

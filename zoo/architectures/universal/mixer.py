@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, logsigmoid, one_hot, silu, softplus
 
 from zoo.architectures.universal.algebra import by_block, cosine
+from zoo.architectures.universal.clues import CLUE_FIGURES, decode
 from zoo.architectures.universal.context import Context
 from zoo.architectures.universal.evidence import (
+    DEGREES,
     EXPERT_FIGURES,
     GRAPH_FIGURES,
     NODE_FIGURES,
@@ -26,7 +28,7 @@ _TRACK = 3
 
 
 class Mixer(nn.Module):
-    def __init__(self, hidden: int, rounds: int, count: int) -> None:
+    def __init__(self, hidden: int, rounds: int, count: int, clues: bool) -> None:
         """`count` is the number of experts."""
         super().__init__()
         self.identity = nn.Parameter(torch.randn(count, hidden) * 0.3)
@@ -35,13 +37,14 @@ class Mixer(nn.Module):
         self.gate = _mlp(2 * hidden, 2 * hidden, HEADS + 2 + NODE_FIGURES, quiet=True)
         self.rounds = nn.ModuleList(Round(hidden) for _ in range(rounds))
         self.calibrate = _mlp(hidden + _TRACK + 1, hidden, 2, quiet=True)
+        self.clues = Clues() if clues else None
 
     def forward(self, evidence: Evidence) -> Tensor:
         """(nodes, classes) logits."""
         return self.stages(evidence)[-1]
 
     def stages(self, evidence: Evidence) -> list[Tensor]:
-        """The logits after mixing, and after each round."""
+        """The logits after mixing, and after each later step."""
         figures = evidence.experts
         present = figures[:, :1]
         tokens = silu(self.describe(figures) + self.identity) * present
@@ -61,9 +64,12 @@ class Mixer(nn.Module):
 
         heads = by_block(mix, evidence.scores.transpose(0, 1), evidence.nodes)
         stages = [heads[..., 0] + evidence.context.prior.log()]
-        summary = torch.cat([summary, _track_record(stages[0], evidence.context)])
+        record = _track_record(stages[0], evidence.context)
+        summary = torch.cat([summary, record])
         for layer in self.rounds:
             stages.append(layer(stages[-1], heads, summary, evidence))
+        if self.clues is not None:
+            stages.append(self.clues(stages[0], stages[-1], record, evidence))
         return [*stages, self._calibrated(stages[-1], summary, evidence.context)]
 
     def _calibrated(self, logits: Tensor, summary: Tensor, context: Context) -> Tensor:
@@ -126,6 +132,22 @@ class Round(nn.Module):
             return level + x @ direct + hidden @ write
 
         return by_block(update, logits, heads, evidence.nodes, *messages)
+
+
+class Clues(nn.Module):
+    """Learns when to prefer the verdict of `decode` to that of the rounds."""
+
+    def __init__(self, width: int = 16) -> None:
+        super().__init__()
+        self.judge = _mlp(CLUE_FIGURES + _TRACK + 2, width, 2, quiet=True)
+
+    def forward(self, mixed: Tensor, logits: Tensor, record: Tensor, evidence: Evidence) -> Tensor:
+        decoded = decode(mixed, evidence.bases[0], evidence.hops, evidence.context)
+        trust, heat = self.judge(torch.cat([decoded.figures, record, evidence.graph[DEGREES]]))
+        verdict = logits - logits.mean(1, keepdim=True)
+        verdict = verdict - verdict.mean(0)
+        size = (verdict.square().mean() + 1e-8).sqrt() * heat.exp()
+        return logits + (3 * trust - 2).sigmoid() * (size * decoded.scores - verdict)
 
 
 @torch.no_grad()

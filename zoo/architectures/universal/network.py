@@ -28,6 +28,7 @@ class Options:
     mixer_width: int = 32
     rounds: int = 2  # of PC-Conv over the class scores
     amounts: bool = False  # whether experts also read how much each row of wide features holds
+    clues: bool = False  # whether features are also read as evidence of the neighbours' classes
     hidden: int = 128  # of the stored experts
     dropout: float = 0.2
     directed: bool = False  # whether the stored experts tell in- from out-neighbours
@@ -38,6 +39,7 @@ class Options:
         check_count("hidden", self.hidden, 1, base.MAX_HIDDEN)
         check_number("dropout", self.dropout, 0, 1)
         check_choice("amounts", self.amounts, False, True)
+        check_choice("clues", self.clues, False, True)
         check_choice("directed", self.directed, False, True)
 
 
@@ -60,7 +62,8 @@ class Universal(base.Network):
                 "fine-tune a checkpoint such as gunet-proteins."
             )
         self.task, self.directed, self.amounts = task, options.directed, options.amounts
-        self.mixer = Mixer(options.mixer_width, options.rounds, panel_size(options.amounts))
+        count = panel_size(options.amounts)
+        self.mixer = Mixer(options.mixer_width, options.rounds, count, options.clues)
         if in_feats is not None and num_classes is not None:
             self.views = CarriedViews(in_feats, options.directed, options.amounts)
             width = sum(self.views.widths)
