@@ -6,7 +6,10 @@ import torch
 from safetensors.torch import load_file
 
 import zoo
+from zoo.training.loop import Trainer
 from zoo.training.recipe import read_recipe
+from zoo.training.settings import Training
+from zoo.training.universal.distillation import Distiller
 from zoo.training.universal.generator import generate
 from zoo.training.universal.real import REAL
 
@@ -121,3 +124,20 @@ def test_generated_graphs_range_from_differing_to_agreeing_neighbours():
     agreement = [(p.labels[p.arcs[:, 0]] == p.labels[p.arcs[:, 1]]).mean() for p in problems]
     assert min(agreement) < 0.2 < 0.8 < max(agreement)
     assert {p.features is None for p in problems} == {p.directed for p in problems} == {True, False}
+
+
+@pytest.mark.parametrize(("metric", "trust"), [("accuracy", 0.75), ("roc_auc", 1.0)])
+def test_the_blend_is_chosen_by_the_metric_of_the_run(tallies, monkeypatch, metric, trust):
+    """The context ranks the rows perfectly, on the wrong side of a half; the experts are sure
+    of each row, and wrong on a tenth."""
+    graph, features, labels = tallies
+    data = zoo.Data(graph, features, labels, train=np.arange(200), val=np.arange(200, 400))
+    model = zoo.finetune("bundled:pcnet-universal", data, epochs=1)
+    loop = Distiller(model, data, Training(epochs=1, metric=metric))
+    truth = loop.val.targets
+    loop.from_context = torch.tensor([[0.6, 0.4], [0.55, 0.45]])[truth]
+    guess = truth ^ (torch.arange(200) % 10 == 0)
+    monkeypatch.setattr(Trainer, "run", lambda *_: None)
+    monkeypatch.setattr(loop.network, "forward", lambda _: 20 * torch.eye(2)[guess])
+    loop.run()
+    assert model.universal.trust == trust

@@ -74,9 +74,12 @@ class Distiller(Trainer):
         history = super().run(progress, on_epoch, *args, **kwargs)
         with torch.no_grad():
             stored = self.network(*self.val.arguments).softmax(1)
-        blends = torch.stack([stored.lerp(self.from_context, trust) for trust in _TRUSTS])
-        right = (blends.argmax(2) == self.val.targets).sum(1)
-        self.model.universal.trust.fill_(_TRUSTS[int(right.argmax())])
+
+        def merit(trust: float) -> float:
+            blend = stored.lerp(self.from_context, trust)
+            return self.score(blend.clamp_min(1e-30).log(), self.val.targets)[1]
+
+        self.model.universal.trust.fill_(max(_TRUSTS, key=merit))
         return history
 
 
