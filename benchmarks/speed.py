@@ -88,7 +88,8 @@ def compare(job, name, *arguments):
     if job == "read":
         with tempfile.TemporaryDirectory() as folder:
             path = _edge_file(folder, int(name[:-1]) * 10**6)
-            return f"{name} edges", measure(ours.read, path), measure(peers.read, path)
+            pairs = [(measure(ours.read, path), measure(peers.read, path)) for _ in range(3)]
+        return f"{name} edges", *_medians(pairs)
     forms = [("list",), ("csr",)]
     if job in ("share", "store"):
         forms = [()]
@@ -100,15 +101,18 @@ def compare(job, name, *arguments):
         pairs.append((measure(getattr(ours, job), name, *arguments, seed=seed), theirs))
     what = [job] if job in ("fit", "finetune") else []
     what += [a for a in arguments if isinstance(a, str) and a not in ours.OPTIONS]
-    medians = (sorted(side)[len(side) // 2] for side in zip(*pairs, strict=True))
-    return ", ".join([*what, name]), *medians
+    return ", ".join([*what, name]), *_medians(pairs)
+
+
+def _medians(pairs):
+    return (sorted(side)[len(side) // 2] for side in zip(*pairs, strict=True))
 
 
 def _processes(job, name, arguments):
     """How many runs, each with its own seed, make a median."""
     if "gunet" in arguments:  # its time depends on which nodes its random weights keep
         return BATCHED.get(name, 5)
-    return 3 if name in UNSTEADY or job in ("share", "store") else 1
+    return 3 if name in UNSTEADY or job in ("inference", "share", "store") else 1
 
 
 def _edge_file(folder, edges):

@@ -205,6 +205,25 @@ def test_the_top_of_each_graph_with_its_ties(graphs, share, most):
     assert counts.tolist() == [sum(marks) for marks in kept]
 
 
+@given(ref.graphs())
+def test_the_compiled_gate_has_the_first_and_second_gradients_of_the_plain_one(case):
+    graph, _, seed = case
+    pool, adjacency = zoo.nn.GPool(19).double(), Adjacency.of(graph, dtype=torch.float64)
+    x = ref.randn(graph.num_nodes(), 19, seed=seed, dtype=torch.float64).requires_grad_()
+    inputs = [x, pool.projection]
+
+    def results():
+        level = pool.select(adjacency, x)
+        loss = level.feat.square().sum() + level.score.sin().sum()
+        first = torch.autograd.grad(loss, inputs, retain_graph=True)
+        traced = torch.autograd.grad(loss, inputs, create_graph=True)
+        return level.feat, first, torch.autograd.grad(sum(g.square().sum() for g in traced), inputs)
+
+    compiled = results()
+    with kernels.single_pass():
+        assert_close(compiled, results())
+
+
 @given(st.lists(st.sampled_from([np.nan, np.inf, -np.inf, 0.0, 1.0]), min_size=1, max_size=30))
 def test_the_top_keeps_every_nan(values):
     score = np.array(values)

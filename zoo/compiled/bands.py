@@ -14,7 +14,7 @@ from numba import prange
 from zoo.compiled.jit import jit, loop, unsigned
 from zoo.compiled.registers import plus_scaled, prefetch, store, zeros
 
-ROWS = 1 << 14
+ROWS = 1 << 15
 _AHEAD = 512  # numbers of the signal
 
 

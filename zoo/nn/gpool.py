@@ -14,8 +14,7 @@ from zoo.importing import late
 from zoo.nn.adjacency import Adjacency
 from zoo.nn.arcs import POOLED
 from zoo.nn.checks import check_choice, check_count, check_number
-from zoo.nn.gunpool import unpool
-from zoo.nn.kernels import single_pass
+from zoo.nn.kernels import repeated, single_pass
 from zoo.nn.linear import as_features, check_width, dense
 from zoo.nn.power import POWERS, Restricted, build, restrict
 
@@ -93,42 +92,69 @@ class GPool(nn.Module):
 
     def select(self, adjacency: Adjacency, x: Tensor) -> Level:
         check_width(x, self.projection.shape[0])
-        direction = self.projection / torch.linalg.vector_norm(self.projection).clamp_min(1e-12)
-        index, sizes = self._top(x.detach(), direction.detach(), adjacency.sizes)
-        # Scored again, so that the backward pass covers the kept rows alone.
-        kept = _Gather.apply(x, index) if x.requires_grad else x.index_select(0, index)
-        score = kept.mv(direction)
+        with torch.no_grad():
+            score = x.mv(_direction(self.projection))
+            index, sizes = self._top(x, score, adjacency.sizes)
+        if repeated(x) and x.dtype == score.dtype:
+            out, score = _Gated.apply(x, self.projection, index, score)
+        else:
+            out, score = _gated(x, self.projection, index)
         matrix = restrict(adjacency, index, self.power, self.self_loops).stored_if_sparse()
-        return Level(Adjacency(matrix, sizes), kept * score.sigmoid().unsqueeze(1), index, score)
+        return Level(Adjacency(matrix, sizes), out, index, score)
 
-    def _top(self, x: Tensor, direction: Tensor, sizes: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    def _top(self, x: Tensor, score: Tensor, sizes: np.ndarray) -> tuple[Tensor, np.ndarray]:
         share, most = 1.0, x.shape[0]
         if isinstance(self.ratio, Integral):
             most = min(int(self.ratio), most)
         else:
             # As printed, so that neither 0.6 nor its float32 twin rounds 25 nodes up to 16.
             share = float(str(self.ratio)) * (1 - 1e-12)
-        figures = (x.mv(direction), torch.linalg.vector_norm(x, dim=1))
-        score, length = (figure.to("cpu", torch.float64).numpy() for figure in figures)
+        figures = (score, torch.linalg.vector_norm(x, dim=1))
+        scores, length = (figure.to("cpu", torch.float64).numpy() for figure in figures)
         tie = TIE * torch.finfo(x.dtype).eps
-        index, sizes = late("zoo.compiled.top").top(score, length, sizes, share, most, tie)
+        index, sizes = late("zoo.compiled.top").top(scores, length, sizes, share, most, tie)
         return torch.from_numpy(index).to(x.device), sizes
 
     def extra_repr(self) -> str:
         return f"{len(self.projection)}, ratio={self.ratio}, power={self.power!r}"
 
 
-class _Gather(torch.autograd.Function):
-    """`x[index]` for distinct rows, whose gradient is a copy where torch's is a slow sum."""
+def _direction(projection: Tensor) -> Tensor:
+    return projection / torch.linalg.vector_norm(projection).clamp_min(1e-12)
+
+
+def _gated(x: Tensor, projection: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
+    """The kept rows, gated, and their scores."""
+    kept = x.index_select(0, index)
+    score = kept.mv(_direction(projection))
+    return kept * score.sigmoid().unsqueeze(1), score
+
+
+class _Gated(torch.autograd.Function):
+    """The same in compiled loops, given the `score` of every row."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, index: Tensor) -> Tensor:
-        ctx.index, ctx.size = index, len(x)
-        return x.index_select(0, index)
+    def forward(ctx: Any, x: Tensor, projection: Tensor, index: Tensor, score: Tensor) -> Any:
+        score, out = score.index_select(0, index), x.new_empty(len(index), x.shape[1])
+        ctx.save_for_backward(x, projection, index)
+        ctx.gate = score.sigmoid().numpy()
+        late("zoo.compiled.gate").forward(*_arrays(x, index), ctx.gate, out.numpy())
+        return out, score
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return unpool(grad, ctx.index, ctx.size), None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        x, projection, index = ctx.saved_tensors
+        if torch.is_grad_enabled():  # for a second derivative
+            pull = torch.func.vjp(lambda *inputs: _gated(*inputs, index), x, projection)[1]
+            return *pull(grads), None, None
+        by_x, rest = x.new_zeros(x.shape), _arrays(projection, *grads)
+        loop = late("zoo.compiled.gate").backward
+        by_projection = loop(*_arrays(x, index), ctx.gate, *rest, by_x.numpy())
+        return by_x, torch.from_numpy(by_projection), None, None
+
+
+def _arrays(*tensors: Tensor) -> list[np.ndarray]:
+    return [tensor.contiguous().numpy() for tensor in tensors]
 
 
 def _check_ratio(ratio: object) -> None:

@@ -75,8 +75,9 @@ def _dense_threads(x: Tensor, weight: Tensor, bias: Tensor | None) -> int:
     # A transposed `x` is read once for every four of its rows, so it must fit in the cache.
     if not (x.is_contiguous() or (x.T.is_contiguous() and x.shape[1] <= _DEEPEST)):
         return 0
-    with torch.no_grad():
-        return product_threads(x.numel(), weight, x, bias)
+    if torch.is_grad_enabled():
+        x, weight, bias = x.detach(), weight.detach(), None if bias is None else bias.detach()
+    return product_threads(x.numel(), weight, x, bias)
 
 
 class _Affine(torch.autograd.Function):
