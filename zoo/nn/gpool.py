@@ -1,6 +1,7 @@
 """gPool (Gao and Ji, ICML 2019)."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -145,7 +146,7 @@ class _Gated(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         x, projection, index = ctx.saved_tensors
         if torch.is_grad_enabled():  # for a second derivative
-            pull = torch.func.vjp(lambda *inputs: _gated(*inputs, index), x, projection)[1]
+            pull = torch.func.vjp(partial(_gated, index=index), x, projection)[1]
             return *pull(grads), None, None
         by_x, rest = x.new_zeros(x.shape), _arrays(projection, *grads)
         loop = late("zoo.compiled.gate").backward
